@@ -1,0 +1,135 @@
+"""Estimation with guarantees. Everything that a user or a plugin needs is named here."""
+
+from leastfav import checks
+from leastfav.abilities import (
+    Cutoff,
+    HasCdf,
+    HasHiddenState,
+    HasMeanAndStd,
+    HasSetProbability,
+    HasStandardResiduals,
+    HasUniformResiduals,
+    KnowsLikelihoodRatio,
+    Moments,
+    Predicts,
+    Replicates,
+    Simulates,
+    normal_interval,
+    require,
+)
+from leastfav.batching import evaluate_batched
+from leastfav.checks import Array, Labels, Mask, Seed
+from leastfav.conic import conic_solver, solve_conic
+from leastfav.constraints import Constraint, Convex, Evidence, Exactly, Rows, Support
+from leastfav.errors import (
+    ContradictionError,
+    ConvergenceError,
+    InputError,
+    LeastfavError,
+    LimitError,
+    MissingAbilityError,
+    PluginError,
+    UnavailableError,
+    unknown_name,
+)
+from leastfav.estimators import Estimator
+from leastfav.evaluation import Evaluation, column_order
+from leastfav.extras import import_extra
+from leastfav.hooks import hookimpl
+from leastfav.indices import ConformityIndex
+from leastfav.models import LinearModel, Model, ParametricModel
+from leastfav.parts import Part, argument_names, parameters_of
+from leastfav.records import Record, from_json, load
+from leastfav.registry import (
+    Component,
+    Plugin,
+    Registrar,
+    Registry,
+    create,
+    default_registry,
+    plugins,
+)
+from leastfav.results import Estimate, Guarantee, Report, format_bound, format_table, labelled_table
+from leastfav.sets import Ball, Box, FiniteSet, Grid, UncertaintySet
+from leastfav.statespace import HasLinearSystem, LinearSystem
+from leastfav.targets import Prediction, State, Target, Weighted, as_target
+
+__all__ = [
+    "Array",
+    "Ball",
+    "Box",
+    "Component",
+    "ConformityIndex",
+    "Constraint",
+    "ContradictionError",
+    "ConvergenceError",
+    "Convex",
+    "Cutoff",
+    "Estimate",
+    "Estimator",
+    "Evaluation",
+    "Evidence",
+    "Exactly",
+    "FiniteSet",
+    "Grid",
+    "Guarantee",
+    "HasCdf",
+    "HasHiddenState",
+    "HasLinearSystem",
+    "HasMeanAndStd",
+    "HasSetProbability",
+    "HasStandardResiduals",
+    "HasUniformResiduals",
+    "InputError",
+    "KnowsLikelihoodRatio",
+    "Labels",
+    "LeastfavError",
+    "LimitError",
+    "LinearModel",
+    "LinearSystem",
+    "Mask",
+    "MissingAbilityError",
+    "Model",
+    "Moments",
+    "ParametricModel",
+    "Part",
+    "Plugin",
+    "PluginError",
+    "Prediction",
+    "Predicts",
+    "Record",
+    "Registrar",
+    "Registry",
+    "Replicates",
+    "Report",
+    "Rows",
+    "Seed",
+    "Simulates",
+    "State",
+    "Support",
+    "Target",
+    "UnavailableError",
+    "UncertaintySet",
+    "Weighted",
+    "argument_names",
+    "as_target",
+    "checks",
+    "column_order",
+    "conic_solver",
+    "create",
+    "default_registry",
+    "evaluate_batched",
+    "format_bound",
+    "format_table",
+    "from_json",
+    "hookimpl",
+    "import_extra",
+    "labelled_table",
+    "load",
+    "normal_interval",
+    "parameters_of",
+    "plugins",
+    "require",
+    "solve_conic",
+    "unknown_name",
+]

@@ -1,0 +1,193 @@
+"""Turn what users pass into arrays and numbers, or refuse it by name."""
+
+import math
+import operator
+from collections.abc import Hashable, Sequence
+from typing import Any, TypeAlias
+
+import attrs
+import numpy as np
+from numpy.typing import NDArray
+
+from leastfav.errors import InputError, LimitError
+
+Array: TypeAlias = NDArray[np.float64]
+Mask: TypeAlias = NDArray[np.bool_]
+Seed: TypeAlias = "np.random.Generator | int | None"
+
+MAX_CELLS = 250_000_000
+"""The most numbers that one array may hold: 2 GB."""
+
+
+def as_floats(value: Any, name: str) -> Array:
+    """``value`` as floats, unchecked and possibly aliased. Masked and null entries become NaN."""
+    try:
+        if value is None:
+            raise TypeError("it is None")
+        array = np.asarray(value)
+        if array.dtype.kind in "cmM":
+            raise TypeError(f"its type is {array.dtype}")
+        if np.ma.isMaskedArray(value):
+            return np.asarray(np.ma.filled(value.astype(np.float64), np.nan))
+        if array.dtype == object and hasattr(value, "isna"):
+            array = np.where(np.asarray(value.isna()), np.nan, array)
+        return np.asarray(array, dtype=np.float64)
+    except (TypeError, ValueError, OverflowError) as error:
+        raise InputError(
+            f"{name} must be real numbers in a rectangular array, but {error}."
+        ) from error
+
+
+def as_array(
+    value: Any,
+    name: str,
+    *,
+    ndim: int | tuple[int, ...] | None = None,
+    missing: bool = False,
+    copy: bool = True,
+) -> Array:
+    """A read-only, nonempty array of finite floats; with ``missing``, NaN is allowed too.
+
+    Pass ``copy=False`` only for data that you read and do not keep.
+    """
+    array = as_floats(value, name)
+    allowed = (ndim,) if isinstance(ndim, int) else ndim
+    if allowed is not None and array.ndim not in allowed:
+        wanted = " or ".join(map(str, allowed))
+        raise InputError(f"{name} must have {wanted} dimensions, but its shape is {array.shape}.")
+    if array.size == 0:
+        raise InputError(f"{name} is empty (shape {array.shape}). Give at least one value.")
+    if not np.isfinite(array).all():
+        bad = np.isinf(array) if missing else ~np.isfinite(array)
+        if bad.any():
+            where = tuple(np.argwhere(bad)[0].tolist())
+            remedy = "Use NaN for a missing value." if missing else "Remove or correct it."
+            raise InputError(
+                f"{name} must be finite, but {name}{list(where) or ''} is {array[where]}. {remedy}"
+            )
+    return read_only(array.copy() if copy else array)
+
+
+def read_only(array: NDArray[Any]) -> NDArray[Any]:
+    """A view that cannot be written to."""
+    view = array.view()
+    view.flags.writeable = False
+    return view
+
+
+def as_number(
+    value: Any,
+    name: str,
+    *,
+    at_least: float | None = None,
+    above: float | None = None,
+    at_most: float | None = None,
+    below: float | None = None,
+) -> float:
+    """A finite float within the given bounds."""
+    if isinstance(value, bool | str) or (array := as_floats(value, name)).ndim != 0:
+        raise InputError(f"{name} must be a single number, but it is {value!r}.")
+    number = float(array)
+    tests = [
+        (words, bound, holds)
+        for words, bound, holds in (
+            ("at least", at_least, operator.ge),
+            ("above", above, operator.gt),
+            ("at most", at_most, operator.le),
+            ("below", below, operator.lt),
+        )
+        if bound is not None
+    ]
+    if not (math.isfinite(number) and all(holds(number, bound) for _, bound, holds in tests)):
+        wanted = " and ".join(["finite", *(f"{words} {bound:g}" for words, bound, _ in tests)])
+        raise InputError(f"{name} must be {wanted}, but it is {number!r}.")
+    return number
+
+
+def as_radius(value: Any) -> float:
+    """The argument ``radius``: finite and not negative."""
+    return as_number(value, "radius", at_least=0)
+
+
+def as_count(value: Any, name: str, *, at_least: int = 1) -> int:
+    """A whole number."""
+    number = as_number(value, name, at_least=at_least)
+    if not number.is_integer():
+        raise InputError(f"{name} must be a whole number, but it is {number!r}.")
+    return int(number)
+
+
+def as_weights(value: Any, name: str) -> Array:
+    """Nonnegative weights, scaled to sum to one."""
+    weights = as_array(value, name, ndim=1, copy=False)
+    if weights.min() < 0 or weights.max() == 0:
+        raise InputError(
+            f"{name} must be nonnegative weights, not all zero, but they run from "
+            f"{weights.min():g} to {weights.max():g}."
+        )
+    weights = weights / weights.max()
+    return read_only(weights / weights.sum())
+
+
+def as_covariance(value: Any, name: str) -> Array:
+    """A symmetric positive semidefinite matrix, or a stack of them. A number is a 1 × 1 matrix.
+
+    Asymmetry and negative eigenvalues are forgiven at the rounding level of single precision.
+    The result is symmetric, but keeps such eigenvalues: clip them where you factorise it.
+    """
+    matrix = as_array(value, name, copy=False)
+    if matrix.shape in ((), (1,)):
+        matrix = matrix.reshape(1, 1)
+    if matrix.ndim < 2 or matrix.shape[-1] != matrix.shape[-2]:
+        raise InputError(
+            f"{name} must be a square matrix, but its shape is {matrix.shape}. "
+            "For a vector of variances, pass numpy.diag(variances)."
+        )
+    rounding = 1e-6 * np.abs(matrix).max(axis=(-2, -1))
+    asymmetry = np.abs(matrix - matrix.mT).max(axis=(-2, -1))
+    if (asymmetry > rounding).any():
+        raise InputError(
+            f"{name} must be symmetric, but it differs from its transpose by "
+            f"{asymmetry.max():.3g}. Check that it is a covariance and not a factor of one."
+        )
+    matrix = (matrix + matrix.mT) / 2
+    smallest = np.linalg.eigvalsh(matrix)[..., 0]
+    if (smallest < -rounding).any():
+        raise InputError(
+            f"{name} must be positive semidefinite, but its smallest eigenvalue is "
+            f"{smallest.min():.3g}. Check for a sign error."
+        )
+    return read_only(matrix)
+
+
+def instance_of(value: Any, name: str, kind: type, example: str) -> None:
+    """Refuse a ``value`` that is not a ``kind``, offering an ``example`` of one."""
+    if not isinstance(value, kind):
+        arrived = f"the class {value.__name__}" if isinstance(value, type) else type(value).__name__
+        raise InputError(f"{name} must be a {kind.__name__}, such as {example}, not {arrived}.")
+
+
+def within_memory(shape: Sequence[int], what: str, remedy: str) -> None:
+    """Refuse, before allocating, an array of more than `MAX_CELLS` numbers."""
+    if math.prod(shape) > MAX_CELLS:
+        size = " × ".join(f"{length:,}" for length in shape)
+        raise LimitError(f"{what} would hold {size} numbers; the limit is {MAX_CELLS:,}. {remedy}")
+
+
+@attrs.frozen
+class Labels:
+    """The labels of a pandas object; a Series has an ``index`` only."""
+
+    index: Sequence[Hashable] | None = None
+    columns: Sequence[Hashable] | None = None
+
+
+def labels_of(value: Any) -> Labels:
+    """The labels of ``value``, without importing pandas."""
+    return Labels(*(_axis_labels(getattr(value, axis, None)) for axis in ("index", "columns")))
+
+
+def _axis_labels(axis: Any) -> Sequence[Hashable] | None:
+    if hasattr(axis, "step"):
+        return range(axis.start, axis.stop, axis.step)
+    return tuple(axis.tolist()) if hasattr(axis, "tolist") else None

@@ -1,0 +1,113 @@
+"""One model, one sample and one set of nodes, with each expensive answer computed once."""
+
+from collections.abc import Callable, Hashable, Sequence
+from typing import Any, TypeVar
+
+import attrs
+import numpy as np
+
+from leastfav import checks
+from leastfav.abilities import require
+from leastfav.checks import Array
+from leastfav.errors import ContradictionError, InputError
+from leastfav.models import ParametricModel
+
+Answer = TypeVar("Answer")
+
+
+def column_order(model: ParametricModel, parameters: Sequence[str], *, by: str) -> list[int]:
+    """Where each of the model's parameters stands among a set's, which must be the same names."""
+    require(model, ParametricModel, by=by)
+    names = getattr(model, "parameters", None)
+    if not isinstance(names, tuple | list):
+        raise InputError(
+            f"{type(model).__name__}.parameters must be a tuple of names, such as ('mu',), "
+            f"but it is {names!r}."
+        )
+    if sorted(names) != sorted(parameters):
+        raise InputError(
+            f"The model's parameters are {tuple(names)}, but the set's are {tuple(parameters)}. "
+            "Give the set exactly the model's names, in any order."
+        )
+    return [parameters.index(name) for name in names]
+
+
+def _as_sample(y: Any) -> Array:
+    sample = np.atleast_1d(checks.as_array(y, "y", missing=True, copy=False))
+    if np.isnan(sample).all():
+        raise InputError("Every value of y is missing (NaN). Give at least one observation.")
+    return sample
+
+
+def _as_nodes(nodes: Any) -> Array:
+    return checks.as_array(nodes, "nodes", ndim=2, copy=False)
+
+
+@attrs.frozen(eq=False)
+class Evaluation:
+    """A model's answers about the sample ``y`` at ``nodes``, checked and remembered.
+
+    The columns of ``nodes`` follow the model's parameters.
+    """
+
+    model: Any
+    y: Array = attrs.field(converter=_as_sample)
+    nodes: Array = attrs.field(converter=_as_nodes)
+    _answers: dict[Hashable, Any] = attrs.field(factory=dict, init=False, repr=False)
+
+    @property
+    def log_likelihood(self) -> Array:
+        """(M,), never NaN or +inf."""
+        return self.remember("log_likelihood", self._log_likelihood)
+
+    def remember(self, key: Hashable, compute: Callable[[], Answer]) -> Answer:
+        """The result of ``compute``, which is called only the first time that ``key`` is seen."""
+        if key not in self._answers:
+            self._answers[key] = compute()
+        answer: Answer = self._answers[key]
+        return answer
+
+    def column(self, name: str) -> Array:
+        """One parameter's value at each node."""
+        return self.nodes[:, list(self.model.parameters).index(name)]
+
+    def describe(self, node: int) -> str:
+        """A node as users name it: ``a=0.1, b=2``."""
+        return ", ".join(map("{}={:.10g}".format, self.model.parameters, self.nodes[node]))
+
+    def checked(
+        self, answer: Any, source: str, shape: Sequence[int] | None = None, *, log: bool = False
+    ) -> Array:
+        """``answer`` as finite floats shaped (M, *shape); ``log`` allows -inf too."""
+        array = checks.as_floats(answer, source)
+        expected = (len(self.nodes), *(array.shape[1:] if shape is None else shape))
+        if array.shape != expected:
+            raise InputError(
+                f"{source} must return one answer per node, in shape {expected}, but it returned "
+                f"shape {array.shape}. Sum over observations only, never over nodes."
+            )
+        valid = array < np.inf if log else np.isfinite(array)
+        if not valid.all():
+            where = tuple(np.argwhere(~valid)[0])
+            remedy = "Correct the model, or leave that value out of the set."
+            if np.isnan(self.y).any():
+                remedy += " Note that y has missing values (NaN)."
+            raise InputError(
+                f"{source} is {array[where]} at the node {self.describe(where[0])}. {remedy}"
+            )
+        return array
+
+    def _log_likelihood(self) -> Array:
+        with np.errstate(all="ignore"):
+            answer = self.model.log_likelihood(self.y, self.nodes)
+        return self.checked(answer, f"{type(self.model).__name__}.log_likelihood", (), log=True)
+
+    def best_node(self) -> int:
+        """The node of largest likelihood, which must be positive."""
+        best = int(self.log_likelihood.argmax())
+        if self.log_likelihood[best] == -np.inf:
+            raise ContradictionError(
+                "The data contradict the model: the likelihood is zero at every node. "
+                "Widen the set, or check y for impossible values."
+            )
+        return best

@@ -1,0 +1,36 @@
+"""The conformity index interface."""
+
+from abc import ABC, abstractmethod
+from typing import Any, ClassVar
+
+from leastfav import checks
+from leastfav.checks import Array
+from leastfav.constraints import Constraint
+from leastfav.evaluation import Evaluation
+
+
+class ConformityIndex(ABC):
+    """How well a prior over the nodes fits the observed sample. Only `constraint` is required."""
+
+    __slots__ = ()
+
+    needs: ClassVar[tuple[type, ...]] = ()
+    """Abilities of which the model must have at least one; checked when an estimator is built."""
+
+    @abstractmethod
+    def constraint(self, model: Any, y: Array, nodes: Array) -> Constraint:
+        """The priors that conform, as `Support`, `Rows` or `Convex`.
+
+        ``nodes`` is (M, m), in the order of the model's parameters.
+        """
+
+    def constraint_on(self, evaluation: Evaluation) -> Constraint:
+        """What estimators call. Override it to share the model's answers with other indices."""
+        return self.constraint(evaluation.model, evaluation.y, evaluation.nodes)
+
+    def value(self, model: Any, y: Array, nodes: Array, prior: Any) -> float:
+        """The index of ``prior``: a number that one threshold splits into conforming and not.
+
+        By default it is the excess over the constraint, so that zero is the threshold.
+        """
+        return self.constraint(model, y, nodes).excess(checks.as_weights(prior, "prior"))
