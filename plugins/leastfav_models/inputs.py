@@ -1,0 +1,150 @@
+"""What every model does with its parts, its nodes and its sample."""
+
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from typing import Any
+
+import attrs
+import numpy as np
+
+import leastfav as lf
+
+CHUNK_CELLS = 65_536
+"""How many numbers are worked on at once: few enough to stay in the processor's cache."""
+
+
+def part_field(default: Any = attrs.NOTHING) -> Any:
+    """A field that holds an `lf.Part` named after it. Only a default of None allows None."""
+
+    def convert(given: Any, field: Any) -> lf.Part | None:
+        return None if given is None and default is None else lf.Part.of(given, field.name)
+
+    return attrs.field(default=default, converter=attrs.Converter(convert, takes_field=True))
+
+
+def as_size(value: Any) -> int:
+    """The length of a simulated sample."""
+    size = lf.checks.as_count(value, "size")
+    lf.checks.within_memory([size], "A simulated sample", "Choose a smaller size.")
+    return size
+
+
+def as_series(y: Any) -> lf.Array:
+    """A sample of single numbers as a vector, with NaN where one is missing."""
+    sample = lf.checks.as_array(y, "y", missing=True, copy=False)
+    if sample.shape[1:] not in ((), (1,)):
+        raise lf.InputError(
+            f"y must hold one number for each observation, but its shape is {sample.shape}. "
+            "Pass a single column."
+        )
+    return sample.reshape(-1)
+
+
+def as_times(times: Any, length: int) -> Any:
+    """Positions in a sample as nonnegative integers; None means all."""
+    positions = np.arange(length)
+    try:
+        return positions if times is None else positions[times].reshape(-1)
+    except IndexError as error:
+        raise lf.InputError(f"times must be positions among the {length} steps of y.") from error
+
+
+@attrs.frozen(eq=False)
+class Nodes:
+    """Parameter values (M, m) with their names, so that a refusal can say where it arose."""
+
+    values: lf.Array
+    parameters: Sequence[str]
+
+    @classmethod
+    def of(cls, nodes: Any, parameters: Sequence[str]) -> "Nodes":
+        values = lf.checks.as_floats(nodes, "nodes")
+        if values.ndim != 2 or values.shape[1] != len(parameters) or not len(values):
+            raise lf.InputError(
+                f"nodes must have at least one row, and one column for each of the parameters "
+                f"{tuple(parameters)}, but its shape is {values.shape}."
+            )
+        return cls(values, parameters)
+
+    @classmethod
+    def single(cls, node: Any, parameters: Sequence[str]) -> "Nodes":
+        """One node: a vector, a mapping from names, or None where there are no parameters."""
+        if isinstance(node, Mapping) and node.keys() == set(parameters):
+            node = [node[name] for name in parameters]
+        values = lf.checks.as_floats(() if node is None else node, "node").reshape(1, -1)
+        if values.size != len(parameters):
+            raise lf.InputError(
+                f"node must give one value for each of the model's parameters {tuple(parameters)}, "
+                f"but it is {node!r}."
+            )
+        return cls(values, parameters)
+
+    def __len__(self) -> int:
+        return len(self.values)
+
+    def __getitem__(self, rows: Any) -> "Nodes":
+        return Nodes(self.values[rows], self.parameters)
+
+    def chunks(self, size: int) -> Iterator["Nodes"]:
+        return (self[rows] for rows in slices(len(self), size))
+
+    def map(self, compute: Callable[["Nodes"], lf.Array], cells: int) -> lf.Array:
+        """``compute``, which works on ``cells`` numbers for each node, in bounded memory."""
+        with np.errstate(all="ignore"):
+            return gather(map(compute, self.chunks(CHUNK_CELLS // max(cells, 1))), len(self))
+
+    def evaluate(self, part: lf.Part) -> lf.Array:
+        """The part's value (M, ...), or (1, ...) if it is constant."""
+        if isinstance(part.source, np.ndarray):
+            return part.source[None]
+        return part.evaluate(self.values, self.parameters)
+
+    def column(self, part: lf.Part) -> lf.Array:
+        """The finite value (M or 1, 1) of a part that must be a single number."""
+        values = self.evaluate(part)
+        if values.size != len(values):
+            raise lf.InputError(
+                f"{part.name} must be a single number, but its shape is {values.shape[1:]}. "
+                "For a mean or a spread that differs between observations, "
+                "use NonlinearRegression."
+            )
+        self.require(np.isfinite(values), f"{part.name} is not finite")
+        return values.reshape(-1, 1)
+
+    def require(self, valid: Any, fault: str, remedy: str = "") -> None:
+        """Refuse the first node whose row of ``valid`` is not all true."""
+        if valid.all():
+            return
+        node = self.values[np.argwhere(~valid)[0, 0]]
+        where = ", ".join(map("{}={:.10g}".format, self.parameters, node))
+        raise lf.InputError(
+            f"{fault}{where and f' at the node {where}'}. "
+            + (remedy or "Correct the model, or leave such values out of the set.")
+        )
+
+
+def check_constants(*, numbers: Sequence[lf.Part] = (), scales: Sequence[lf.Part] = ()) -> None:
+    """Refuse, as a model is built, constants that are not single numbers or positive scales."""
+    for parts, bound in ((numbers, None), (scales, 0)):
+        for part in parts:
+            if isinstance(part.source, np.ndarray):
+                lf.checks.as_number(part.source.squeeze().tolist(), part.name, above=bound)
+
+
+def slices(count: int, size: int) -> Iterator[slice]:
+    size = max(size, 1)
+    return (slice(start, start + size) for start in range(0, count, size))
+
+
+def gather(pieces: Iterator[lf.Array], count: int) -> lf.Array:
+    """Join answers for successive nodes, refusing early if the whole would be too large."""
+    first = next(pieces)
+    if len(first) == count:
+        return first
+    shape = count, *first.shape[1:]
+    lf.checks.within_memory(shape, "The answer for all nodes", "Use fewer nodes, or ask for less.")
+    whole = np.empty(shape)
+    whole[: (filled := len(first))] = first
+    for piece in pieces:
+        whole[filled : filled + len(piece)] = piece
+        filled += len(piece)
+    return whole
