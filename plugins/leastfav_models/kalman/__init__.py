@@ -1,0 +1,1 @@
+"""The Kalman filter and smoother, for many parameter values at once."""
