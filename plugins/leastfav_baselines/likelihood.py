@@ -41,7 +41,7 @@ class BayesEstimate(lf.Estimate):
 @attrs.frozen(eq=False)
 class _LikelihoodEstimator(lf.Estimator):
     model: lf.ParametricModel
-    set: Any
+    uncertainty: Any
     target: Any = attrs.field(default=None, kw_only=True)
 
     def __attrs_post_init__(self) -> None:
@@ -49,13 +49,13 @@ class _LikelihoodEstimator(lf.Estimator):
         self._target().check(self.model)
 
     def _column_order(self) -> list[int]:
-        return lf.column_order(self.model, self.set.parameters, by=type(self).__name__)
+        return lf.column_order(self.model, self.uncertainty.parameters, by=type(self).__name__)
 
     def _target(self) -> lf.Target:
-        return lf.as_target(self.target, self.set.parameters)
+        return lf.as_target(self.target, self.uncertainty.parameters)
 
     def _at_every_node(self, y: Any) -> lf.Evaluation:
-        return lf.Evaluation(self.model, y, self.set.nodes[:, self._column_order()])
+        return lf.Evaluation(self.model, y, self.uncertainty.nodes[:, self._column_order()])
 
     def _labels(self, evaluation: lf.Evaluation, y: Any, value: lf.Array) -> dict[str, Any]:
         labels = self._target().labels(evaluation, lf.checks.labels_of(y))
@@ -64,18 +64,18 @@ class _LikelihoodEstimator(lf.Estimator):
 
 @attrs.frozen(eq=False)
 class MaximumLikelihood(_LikelihoodEstimator):
-    """The likeliest member of ``set``: the best node of a FiniteSet, or a global search of a Box.
+    """The likeliest member of a set: the best node of a FiniteSet, or a global search of a Box.
 
     A ``target`` other than the parameters is estimated by its conditional mean at that member.
     """
 
-    set: lf.FiniteSet | lf.Box = attrs.field()
+    uncertainty: lf.FiniteSet | lf.Box = attrs.field()
 
-    @set.validator
+    @uncertainty.validator
     def _check_set(self, _: object, given: object) -> None:
         if not isinstance(given, lf.Box):
             example = "FiniteSet(mu=[0, 1]), or a Box"
-            lf.checks.instance_of(given, "set", lf.FiniteSet, example)
+            lf.checks.instance_of(given, "uncertainty", lf.FiniteSet, example)
 
     def estimate(self, y: Any) -> MaximumLikelihoodEstimate:
         candidates = self._at_every_node(y)
@@ -85,15 +85,15 @@ class MaximumLikelihood(_LikelihoodEstimator):
         return MaximumLikelihoodEstimate(
             value=value,
             guarantee=lf.Guarantee(kind="none", scope="maximum likelihood bounds no error"),
-            parameters={name: float(likeliest.column(name)[0]) for name in self.set.parameters},
+            parameters=dict(zip(self.model.parameters, likeliest.nodes[0].tolist(), strict=True)),
             log_likelihood=float(candidates.log_likelihood[best]),
             **self._labels(likeliest, y, value),
         )
 
 
 def _as_prior(given: Any, estimator: "Bayes") -> lf.Array:
-    nodes = estimator.set
-    lf.checks.instance_of(nodes, "set", lf.FiniteSet, "box.grid(101)")
+    nodes = estimator.uncertainty
+    lf.checks.instance_of(nodes, "uncertainty", lf.FiniteSet, "box.grid(101)")
     if given is None or (isinstance(given, str) and given == "uniform"):
         given = np.ones(len(nodes))
     elif callable(given):
@@ -115,7 +115,7 @@ class Bayes(_LikelihoodEstimator):
     need not sum to one, and are equal by default.
     """
 
-    set: lf.FiniteSet
+    uncertainty: lf.FiniteSet
     prior: lf.Array = attrs.field(
         default=None,
         converter=attrs.Converter(_as_prior, takes_self=True),  # type: ignore[misc, call-overload]

@@ -85,7 +85,7 @@ def test_built_by_name_pickled_and_stored(name):
 @pytest.mark.parametrize(
     ("build", "words"),
     [
-        (lambda: Bayes(Normal(), BOX), "set must be a FiniteSet, such as box.grid"),
+        (lambda: Bayes(Normal(), BOX), "uncertainty must be a FiniteSet, such as box.grid"),
         (lambda: Bayes(Normal(), BOX.grid(2), [1, 2]), "each of the set's 4 nodes"),
         (lambda: Bayes(Normal(), BOX.grid(2), [1, 1, 1, -1]), "prior must be nonnegative"),
         (lambda: Bayes(Normal(), BOX.grid(2), target="nu"), "Unknown target 'nu'"),
