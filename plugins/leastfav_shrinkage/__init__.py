@@ -1,0 +1,37 @@
+"""Stein-type shrinkage with a guaranteed fall in risk."""
+
+import leastfav as lf
+from leastfav_shrinkage.bounds import Bounds, Spectrum
+from leastfav_shrinkage.demo import shrinkage_demo
+from leastfav_shrinkage.estimator import Shrinkage, ShrinkageEstimate
+from leastfav_shrinkage.noise import (
+    AutoregressiveNoise,
+    ConditionallyGaussian,
+    KnownCovariance,
+    NoiseModel,
+    VectorNoise,
+)
+from leastfav_shrinkage.ornstein_uhlenbeck import OrnsteinUhlenbeckLevy
+
+__all__ = [
+    "AutoregressiveNoise",
+    "Bounds",
+    "ConditionallyGaussian",
+    "KnownCovariance",
+    "NoiseModel",
+    "OrnsteinUhlenbeckLevy",
+    "Shrinkage",
+    "ShrinkageEstimate",
+    "Spectrum",
+    "VectorNoise",
+]
+
+
+@lf.hookimpl
+def leastfav_register(registry: lf.Registrar) -> None:
+    registry.add("autoregressive_noise", AutoregressiveNoise)
+    registry.add("conditionally_gaussian", ConditionallyGaussian)
+    registry.add("known_covariance", KnownCovariance)
+    registry.add("ornstein_uhlenbeck_levy", OrnsteinUhlenbeckLevy)
+    registry.add("shrinkage", Shrinkage)
+    registry.add_demo("shrinkage", shrinkage_demo)

@@ -1,0 +1,85 @@
+"""A periodic basis, as its mean over each sampling interval of one period."""
+
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+
+import leastfav as lf
+
+_TOLERANCE = 1e-10
+
+
+def interval_means(basis: Any, dim: int, samples: int, *, periodic: bool) -> lf.Array:
+    """(samples, dim), from "trigonometric", a function, a list of functions or such a table.
+
+    With ``periodic``, functions that do not repeat are refused.
+    """
+    lf.checks.within_memory((max(samples, dim), dim), "The basis", "Use a smaller dim.")
+    if isinstance(basis, str):
+        if basis != "trigonometric":
+            raise lf.unknown_name("basis (functions are allowed too):", basis, ["trigonometric"])
+        return _trigonometric(dim, samples)
+    if callable(basis):
+        return _integrate(basis, dim, samples, periodic)
+    if isinstance(basis, list | tuple) and basis and all(map(callable, basis)):
+        return _integrate(lambda t: [function(t) for function in basis], dim, samples, periodic)
+    table = lf.checks.as_array(basis, "basis", ndim=2)
+    if table.shape != (samples, dim):
+        raise lf.InputError(
+            f"As a table, basis must have shape (samples_per_period, dim) = {(samples, dim)}, "
+            f"but its shape is {table.shape}."
+        )
+    return table
+
+
+def _trigonometric(dim: int, samples: int) -> lf.Array:
+    """1, √2 cos 2πt, √2 sin 2πt, √2 cos 4πt, ..."""
+    order = np.arange(1, dim + 1)
+    frequencies = order // 2
+    if samples <= 2 * frequencies[-1]:
+        raise lf.InputError(
+            f"samples_per_period is {samples}, but {dim} trigonometric functions need at least "
+            f"{2 * frequencies[-1] + 1}. Sample more finely, or lower dim."
+        )
+    angles = 2 * np.pi * np.outer((np.arange(samples) + 0.5) / samples, frequencies)
+    means = np.sqrt(2) * np.sinc(frequencies / samples) * np.cos(angles - order % 2 * np.pi / 2)
+    means[:, 0] = 1
+    return np.asarray(means)
+
+
+def _integrate(basis: Callable[[Any], Any], dim: int, samples: int, periodic: bool) -> lf.Array:
+    from scipy.integrate import quad_vec
+
+    def evaluate(times: lf.Array) -> lf.Array:
+        values = lf.evaluate_batched(basis, [times], "basis").reshape(len(times), -1)
+        if values.shape[1] != dim:
+            raise lf.InputError(f"basis gives {values.shape[1]} functions, but dim is {dim}.")
+        return lf.checks.as_array(values, "basis", copy=False)
+
+    # Multiples of the golden ratio fill the period evenly, and avoid a step function's jumps.
+    probes = np.arange(1, 4 * samples + 64) * (5**0.5 - 1) / 2 % 1
+    values = evaluate(probes)
+    sizes = np.maximum(np.abs(values).max(axis=0), np.finfo(float).tiny)
+    if periodic and (np.abs(evaluate(probes + 1) - values) > 1e-6 * sizes).any():
+        raise lf.InputError(
+            "basis must have period 1, but its values at t and t + 1 differ. Measure time in "
+            "periods, or write t % 1 for t to repeat the first period."
+        )
+    starts = np.arange(samples)
+    means, error = quad_vec(
+        lambda offset: evaluate((starts + offset) / samples) / sizes,
+        0,
+        1,
+        epsabs=_TOLERANCE,
+        epsrel=0,
+        norm="max",
+        limit=40 * dim + 100,
+    )
+    if error > _TOLERANCE:
+        raise lf.InputError(
+            f"basis is too rough to integrate (the error is about {error:.1g}). Pass it as a "
+            "table of its exact means over each sampling interval."
+        )
+    # A function whose means all vanish must not pass as a small one.
+    return np.asarray(means * sizes * (np.abs(means).max(axis=0) > 1e4 * _TOLERANCE))

@@ -1,0 +1,220 @@
+"""Models of the noise ξ in Y = θ + ξ."""
+
+import math
+from abc import abstractmethod
+from typing import TYPE_CHECKING, Any
+
+import attrs
+import numpy as np
+
+import leastfav as lf
+from leastfav_shrinkage.arrays import as_theta, autoregress, draw_shape
+from leastfav_shrinkage.bounds import Bounds, Spectrum
+
+
+class NoiseModel(lf.Model):
+    """Observations that give an estimate θ + ξ, where ξ is N(0, D) given a possibly random D.
+
+    Give ``dim``, the length of θ, as a class attribute, a field or a property.
+    """
+
+    __slots__ = ()
+
+    if TYPE_CHECKING:
+
+        @property
+        def dim(self) -> int: ...
+
+    @property
+    def observation_dim(self) -> int:
+        """The length of one observation."""
+        return self.dim
+
+    @property
+    @abstractmethod
+    def assumption(self) -> str:
+        """What the guarantee assumes, to follow the words "assuming that"."""
+
+    @abstractmethod
+    def bounds(self, span: lf.Array) -> Bounds:
+        """Bounds for the part of ξ that is orthogonal to the orthonormal columns of ``span``."""
+
+    def unshrunk(self, observations: lf.Array) -> lf.Array:
+        """θ + ξ from each observation along the last axis."""
+        return observations
+
+
+class VectorNoise(NoiseModel):
+    """Noise that is added to the observed vector itself, so that it can serve in a regression."""
+
+    __slots__ = ()
+
+    @abstractmethod
+    def bounds_through(self, weights: lf.Array, span: lf.Array) -> Bounds:
+        """`bounds` for ``weights`` @ ξ in place of ξ."""
+
+
+@attrs.frozen(init=False)
+class ConditionallyGaussian(VectorNoise):
+    """Noise that is N(0, D) given D, of which only bounds on the eigenvalues are known.
+
+    ``min_eigenvalue`` and ``max_eigenvalue`` hold surely. Where D has no sure upper bound, as with
+    Student noise, give ``mean_max_eigenvalue`` ≥ E λ_max(D) instead. ``mean_trace`` ≥ E tr D is
+    optional, and raises the gain if most eigenvalues are well below the largest.
+    """
+
+    dim: int
+    min_eigenvalue: float
+    max_eigenvalue: float | None
+    mean_max_eigenvalue: float | None
+    mean_trace: float | None
+
+    def __init__(
+        self,
+        dim: int,
+        min_eigenvalue: float,
+        max_eigenvalue: float | None = None,
+        *,
+        mean_max_eigenvalue: float | None = None,
+        mean_trace: float | None = None,
+    ) -> None:
+        dim = lf.checks.as_count(dim, "dim")
+        lowest = lf.checks.as_number(min_eigenvalue, "min_eigenvalue", at_least=0)
+        if max_eigenvalue is None and mean_max_eigenvalue is None:
+            raise lf.InputError(
+                "ConditionallyGaussian needs max_eigenvalue, or mean_max_eigenvalue if the "
+                "largest eigenvalue is bounded only on average."
+            )
+        self.__attrs_init__(
+            dim,
+            lowest,
+            _as_upper_bound(max_eigenvalue, "max_eigenvalue", lowest),
+            _as_upper_bound(mean_max_eigenvalue, "mean_max_eigenvalue", lowest),
+            # The slack admits a mean_trace of 0.3 for three eigenvalues of 0.1.
+            _as_upper_bound(mean_trace, "mean_trace", dim * lowest * (1 - 1e-14)),
+        )
+
+    @property
+    def assumption(self) -> str:
+        limits = {
+            "at least": self.min_eigenvalue,
+            "at most": self.max_eigenvalue,
+            "the largest averaging at most": self.mean_max_eigenvalue,
+            "their sum averaging at most": self.mean_trace,
+        }
+        given = (f"{words} {limit:g}" for words, limit in limits.items() if limit is not None)
+        return f"the noise is conditionally Gaussian with eigenvalues {' and '.join(given)}"
+
+    def bounds(self, span: lf.Array) -> Bounds:
+        return self._scale(Spectrum.white(span))
+
+    def bounds_through(self, weights: lf.Array, span: lf.Array) -> Bounds:
+        return self._scale(Spectrum.of_matrix(weights @ weights.T, span, terms=self.dim))
+
+    def _scale(self, white: Spectrum) -> Bounds:
+        """From the spectrum that white noise would have had, that of this noise."""
+        lowest, highest = self.min_eigenvalue, self.max_eigenvalue
+        mean_highest = min(x for x in (highest, self.mean_max_eigenvalue) if x is not None)
+        spread, largest, trace = white.between(lowest, mean_highest)
+        if self.mean_trace is not None:
+            # Whatever the trace holds beyond its minimum may lie where it is amplified most.
+            excess = max(self.mean_trace - self.dim * lowest, 0)
+            trace = min(trace, lowest * white.trace + excess * white.largest)
+        sure = None if highest is None else white.between(lowest, highest)
+        return Bounds(spread, largest, trace, sure)
+
+
+def _as_upper_bound(value: float | None, name: str, lowest: float) -> float | None:
+    if value is None:
+        return None
+    return lf.checks.as_number(value, f"{name} (given min_eigenvalue)", at_least=lowest)
+
+
+@attrs.frozen(eq=False, init=False)
+class KnownCovariance(VectorNoise):
+    """Gaussian noise with the covariance matrix ``cov``, or independent with ``variances``."""
+
+    cov: lf.Array
+    """The matrix, or its diagonal alone if ``variances`` were given."""
+
+    def __init__(self, cov: Any = None, *, variances: Any = None) -> None:
+        if (cov is None) == (variances is None):
+            raise lf.InputError("KnownCovariance takes either cov, a matrix, or variances, a list.")
+        if variances is None:
+            known = lf.checks.as_covariance(lf.checks.as_array(cov, "cov", ndim=(0, 1, 2)), "cov")
+        elif (known := lf.checks.as_array(variances, "variances", ndim=1)).min() < 0:
+            raise lf.InputError(f"variances must be at least 0, but one is {known.min():g}.")
+        self.__attrs_init__(known)
+
+    @property
+    def dim(self) -> int:
+        return len(self.cov)
+
+    @property
+    def assumption(self) -> str:
+        if self.cov.ndim == 1:
+            return "the noise is independent and Gaussian with the given variances"
+        return "the noise is Gaussian with the given covariance"
+
+    def bounds(self, span: lf.Array) -> Bounds:
+        spectrum = Spectrum.of_diagonal if self.cov.ndim == 1 else Spectrum.of_matrix
+        return Bounds.surely(spectrum(self.cov, span))
+
+    def bounds_through(self, weights: lf.Array, span: lf.Array) -> Bounds:
+        scaled = weights * self.cov if self.cov.ndim == 1 else weights @ self.cov
+        return Bounds.surely(Spectrum.of_matrix(scaled @ weights.T, span, terms=2 * self.dim))
+
+
+@attrs.frozen(init=False)
+class AutoregressiveNoise(VectorNoise):
+    """Stationary Gaussian noise ξ[i] = a ξ[i − 1] + ε[i], for some |a| ≤ ``max_correlation``.
+
+    ``innovation_std`` is the standard deviation of ε, not that of ξ.
+    """
+
+    dim: int
+    max_correlation: float
+    innovation_std: float
+
+    def __init__(self, dim: int, max_correlation: float, innovation_std: float = 1.0) -> None:
+        self.__attrs_init__(
+            lf.checks.as_count(dim, "dim"),
+            lf.checks.as_number(max_correlation, "max_correlation", at_least=0, below=1),
+            lf.checks.as_number(innovation_std, "innovation_std", at_least=0),
+        )
+
+    @property
+    def assumption(self) -> str:
+        return (
+            f"the noise is Gaussian AR(1) with a correlation within ±{self.max_correlation:g} and "
+            f"innovations of standard deviation {self.innovation_std:g}"
+        )
+
+    def bounds(self, span: lf.Array) -> Bounds:
+        lowest, highest = self._eigenvalue_range()
+        spread, largest, trace = Spectrum.white(span).between(lowest, highest)
+        # D's trace is known more closely than its eigenvalues, and the span takes k of those away.
+        least_trace = self.dim * self.innovation_std**2
+        most_trace = least_trace / ((1 - self.max_correlation) * (1 + self.max_correlation))
+        spread = max(spread, least_trace - (span.shape[1] + 1) * highest)
+        trace = min(trace, most_trace - span.shape[1] * lowest)
+        return Bounds.surely(Spectrum(spread, largest, max(trace, 0)))
+
+    def bounds_through(self, weights: lf.Array, span: lf.Array) -> Bounds:
+        wider = ConditionallyGaussian(self.dim, *self._eigenvalue_range())
+        return wider.bounds_through(weights, span)
+
+    def simulate(
+        self, theta: Any, rng: lf.Seed = None, *, correlation: float = 0.0, size: int | None = None
+    ) -> lf.Array:
+        """θ + ξ for a = ``correlation``: one vector, or ``size`` rows."""
+        a = lf.checks.as_number(correlation, "correlation", above=-1, below=1)
+        shape = draw_shape(size, self.dim)
+        shocks = np.random.default_rng(rng).normal(0, self.innovation_std, shape)
+        shocks[..., 0] /= math.sqrt(1 - a**2)
+        return as_theta(theta, self.dim) + autoregress(shocks, a)
+
+    def _eigenvalue_range(self) -> tuple[float, float]:
+        """The extremes of the spectral density, over every frequency and every allowed a."""
+        std, correlation = self.innovation_std, self.max_correlation
+        return (std / (1 + correlation)) ** 2, (std / (1 - correlation)) ** 2

@@ -1,0 +1,48 @@
+"""The least-squares coefficients of a linear model, as a vector in noise."""
+
+import attrs
+import numpy as np
+
+import leastfav as lf
+from leastfav_shrinkage.arrays import least_squares_weights
+from leastfav_shrinkage.bounds import Bounds
+from leastfav_shrinkage.noise import NoiseModel, VectorNoise
+
+
+@attrs.frozen(eq=False, init=False)
+class LeastSquares(NoiseModel):
+    """y = Hθ + w, reduced to H⁺y = θ + H⁺w. ``noise`` describes w."""
+
+    noise: VectorNoise
+    weights: lf.Array = attrs.field(repr=False)
+
+    def __init__(self, model: lf.LinearModel, noise: VectorNoise | None) -> None:
+        rows = model.observation_dim
+        example = f"ConditionallyGaussian(dim={rows}, min_eigenvalue=1, max_eigenvalue=1)"
+        lf.checks.instance_of(noise, "With a LinearModel, noise", VectorNoise, example)
+        assert noise is not None
+        if noise.dim != rows:
+            raise lf.InputError(
+                f"noise has dim {noise.dim}, but it must have one coordinate for each of the "
+                f"{rows} rows of the model's matrix."
+            )
+        remedy = "Drop the columns that depend on others, or add rows."
+        self.__attrs_init__(noise, least_squares_weights(model.matrix, "The matrix", remedy))
+
+    @property
+    def dim(self) -> int:
+        return len(self.weights)
+
+    @property
+    def observation_dim(self) -> int:
+        return self.noise.dim
+
+    @property
+    def assumption(self) -> str:
+        return self.noise.assumption
+
+    def bounds(self, span: lf.Array) -> Bounds:
+        return self.noise.bounds_through(self.weights, span)
+
+    def unshrunk(self, observations: lf.Array) -> lf.Array:
+        return np.asarray(observations @ self.weights.T)
