@@ -1,11 +1,11 @@
 """Stein-type shrinkage with a guaranteed fall in risk."""
 
 import leastfav as lf
+from leastfav_shrinkage.autoregressive import AutoregressiveNoise
 from leastfav_shrinkage.bounds import Bounds, Spectrum
 from leastfav_shrinkage.demo import shrinkage_demo
 from leastfav_shrinkage.estimator import Shrinkage, ShrinkageEstimate
 from leastfav_shrinkage.noise import (
-    AutoregressiveNoise,
     ConditionallyGaussian,
     KnownCovariance,
     NoiseModel,

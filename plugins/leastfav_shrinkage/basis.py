@@ -7,7 +7,10 @@ import numpy as np
 
 import leastfav as lf
 
-_TOLERANCE = 1e-10
+_TOLERANCE = 1e-11
+# Lobatto's rule on [0, 1]. It includes both ends, so no step can hide beside one.
+_NODES = (1 + np.array([-1, -((3 / 7) ** 0.5), 0, (3 / 7) ** 0.5, 1])) / 2
+_WEIGHTS = np.array([9, 49, 64, 49, 9]) / 180
 
 
 def interval_means(basis: Any, dim: int, samples: int, *, periodic: bool) -> lf.Array:
@@ -49,8 +52,6 @@ def _trigonometric(dim: int, samples: int) -> lf.Array:
 
 
 def _integrate(basis: Callable[[Any], Any], dim: int, samples: int, periodic: bool) -> lf.Array:
-    from scipy.integrate import quad_vec
-
     def evaluate(times: lf.Array) -> lf.Array:
         values = lf.evaluate_batched(basis, [times], "basis").reshape(len(times), -1)
         if values.shape[1] != dim:
@@ -60,26 +61,37 @@ def _integrate(basis: Callable[[Any], Any], dim: int, samples: int, periodic: bo
     # Multiples of the golden ratio fill the period evenly, and avoid a step function's jumps.
     probes = np.arange(1, 4 * samples + 64) * (5**0.5 - 1) / 2 % 1
     values = evaluate(probes)
-    sizes = np.maximum(np.abs(values).max(axis=0), np.finfo(float).tiny)
+    sizes = np.where(values.any(axis=0), np.abs(values).max(axis=0), 1)
     if periodic and (np.abs(evaluate(probes + 1) - values) > 1e-6 * sizes).any():
         raise lf.InputError(
             "basis must have period 1, but its values at t and t + 1 differ. Measure time in "
             "periods, or write t % 1 for t to repeat the first period."
         )
-    starts = np.arange(samples)
-    means, error = quad_vec(
-        lambda offset: evaluate((starts + offset) / samples) / sizes,
-        0,
-        1,
-        epsabs=_TOLERANCE,
-        epsrel=0,
-        norm="max",
-        limit=40 * dim + 100,
-    )
-    if error > _TOLERANCE:
-        raise lf.InputError(
-            f"basis is too rough to integrate (the error is about {error:.1g}). Pass it as a "
-            "table of its exact means over each sampling interval."
-        )
+    means = _unit_integrals(lambda position: evaluate(position / samples) / sizes, samples)
     # A function whose means all vanish must not pass as a small one.
-    return np.asarray(means * sizes * (np.abs(means).max(axis=0) > 1e4 * _TOLERANCE))
+    return np.asarray(means * sizes * (np.abs(means).max(axis=0) > 1e5 * _TOLERANCE))
+
+
+def _unit_integrals(function: Callable[[lf.Array], lf.Array], count: int) -> lf.Array:
+    """The integral over [i, i + 1] for each i < ``count``, halving only the pieces that need it."""
+
+    def rule(starts: lf.Array, width: float) -> lf.Array:
+        values = function(np.add.outer(starts, width * _NODES).ravel())
+        return np.asarray(width * _WEIGHTS @ values.reshape(len(starts), len(_NODES), -1))
+
+    starts, width = np.arange(count, dtype=float), 1.0
+    coarse = rule(starts, width)
+    integrals = np.zeros_like(coarse)
+    while len(starts):
+        if len(starts) > 32 * count + 10_000:
+            raise lf.InputError(
+                "basis is too rough to integrate. Pass it as a table of its exact means over each "
+                "sampling interval."
+            )
+        width /= 2
+        left, right = rule(starts, width), rule(starts + width, width)
+        done = np.abs(left + right - coarse).max(axis=1) <= _TOLERANCE
+        np.add.at(integrals, starts[done].astype(int), (left + right)[done])
+        starts = np.concatenate([starts[~done], starts[~done] + width])
+        coarse = np.concatenate([left[~done], right[~done]])
+    return integrals

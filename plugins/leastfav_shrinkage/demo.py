@@ -5,8 +5,9 @@ from typing import Any
 import numpy as np
 
 import leastfav as lf
+from leastfav_shrinkage.autoregressive import AutoregressiveNoise
 from leastfav_shrinkage.estimator import Shrinkage
-from leastfav_shrinkage.noise import AutoregressiveNoise, ConditionallyGaussian
+from leastfav_shrinkage.noise import ConditionallyGaussian
 from leastfav_shrinkage.ornstein_uhlenbeck import OrnsteinUhlenbeckLevy
 
 Table = dict[str, lf.Array]

@@ -88,8 +88,10 @@ class Shrinkage(lf.Estimator):
         if self.constant not in ("sharp", "paper"):
             raise lf.unknown_name("constant", self.constant, ["sharp", "paper"])
         span, target = _target(self.toward, ball, model.dim)
-        bounds, rank = model.bounds(span), model.dim - span.shape[1]
-        threshold = bounds.threshold(ball.radius, rank, sharp=self.constant == "sharp")
+        bounds, sharp = model.bounds(span), self.constant == "sharp"
+        cases = (model.cases(span) if sharp else []) or [bounds]
+        rank = model.dim - span.shape[1]
+        threshold = min(case.threshold(ball.radius, rank, sharp=sharp) for case in cases)
         object.__setattr__(self, "_plan", _Plan(model, span, target, bounds, threshold))
 
     @property
@@ -152,19 +154,20 @@ class Shrinkage(lf.Estimator):
     def _refuse_contradiction(self, norms: lf.Array, unshrunk: lf.Array) -> None:
         if not norms.max() < 1e150:
             raise lf.InputError("y is too large to square. Express it in larger units.")
+        radius = self.uncertainty.radius
         smallest = self._plan.bounds.smallest_plausible_radius(norms)
-        if smallest <= self.uncertainty.radius:
+        if smallest <= radius:
             return
         # Even data that lie exactly on the target leave a residual of this order.
         rounding = 64 * EPSILON * math.sqrt(unshrunk.shape[-1]) * np.abs(unshrunk).max()
-        if smallest <= self.uncertainty.radius + rounding:
+        if smallest <= radius + rounding:
             return
         row = f" in row {norms.argmax()}" if norms.ndim else ""
         raise lf.ContradictionError(
-            f"The data contradict radius={self.uncertainty.radius:g}: the unshrunk estimate{row} lies "
+            f"The data contradict radius={radius:g}: the unshrunk estimate{row} lies "
             f"{norms.max():.6g} from {self._plan.target}, too far for the noise. "
             f"The smallest plausible radius is {lf.format_bound(smallest, upper=True)}. "
-            "Reconsider the radius, the target or the bounds on the noise.",
+            "Reconsider the radius, the target or the noise model.",
             nearest={"radius": smallest},
         )
 

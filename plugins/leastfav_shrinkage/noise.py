@@ -1,14 +1,11 @@
 """Models of the noise ξ in Y = θ + ξ."""
 
-import math
 from abc import abstractmethod
 from typing import TYPE_CHECKING, Any
 
 import attrs
-import numpy as np
 
 import leastfav as lf
-from leastfav_shrinkage.arrays import as_theta, autoregress, draw_shape
 from leastfav_shrinkage.bounds import Bounds, Spectrum
 
 
@@ -38,6 +35,10 @@ class NoiseModel(lf.Model):
     @abstractmethod
     def bounds(self, span: lf.Array) -> Bounds:
         """Bounds for the part of ξ that is orthogonal to the orthonormal columns of ``span``."""
+
+    def cases(self, span: lf.Array) -> list[Bounds]:
+        """Tighter `bounds`, at least one of which holds for each allowed noise; or none."""
+        return []
 
     def unshrunk(self, observations: lf.Array) -> lf.Array:
         """θ + ξ from each observation along the last axis."""
@@ -163,58 +164,3 @@ class KnownCovariance(VectorNoise):
     def bounds_through(self, weights: lf.Array, span: lf.Array) -> Bounds:
         scaled = weights * self.cov if self.cov.ndim == 1 else weights @ self.cov
         return Bounds.surely(Spectrum.of_matrix(scaled @ weights.T, span, terms=2 * self.dim))
-
-
-@attrs.frozen(init=False)
-class AutoregressiveNoise(VectorNoise):
-    """Stationary Gaussian noise ξ[i] = a ξ[i − 1] + ε[i], for some |a| ≤ ``max_correlation``.
-
-    ``innovation_std`` is the standard deviation of ε, not that of ξ.
-    """
-
-    dim: int
-    max_correlation: float
-    innovation_std: float
-
-    def __init__(self, dim: int, max_correlation: float, innovation_std: float = 1.0) -> None:
-        self.__attrs_init__(
-            lf.checks.as_count(dim, "dim"),
-            lf.checks.as_number(max_correlation, "max_correlation", at_least=0, below=1),
-            lf.checks.as_number(innovation_std, "innovation_std", at_least=0),
-        )
-
-    @property
-    def assumption(self) -> str:
-        return (
-            f"the noise is Gaussian AR(1) with a correlation within ±{self.max_correlation:g} and "
-            f"innovations of standard deviation {self.innovation_std:g}"
-        )
-
-    def bounds(self, span: lf.Array) -> Bounds:
-        lowest, highest = self._eigenvalue_range()
-        spread, largest, trace = Spectrum.white(span).between(lowest, highest)
-        # D's trace is known more closely than its eigenvalues, and the span takes k of those away.
-        least_trace = self.dim * self.innovation_std**2
-        most_trace = least_trace / ((1 - self.max_correlation) * (1 + self.max_correlation))
-        spread = max(spread, least_trace - (span.shape[1] + 1) * highest)
-        trace = min(trace, most_trace - span.shape[1] * lowest)
-        return Bounds.surely(Spectrum(spread, largest, max(trace, 0)))
-
-    def bounds_through(self, weights: lf.Array, span: lf.Array) -> Bounds:
-        wider = ConditionallyGaussian(self.dim, *self._eigenvalue_range())
-        return wider.bounds_through(weights, span)
-
-    def simulate(
-        self, theta: Any, rng: lf.Seed = None, *, correlation: float = 0.0, size: int | None = None
-    ) -> lf.Array:
-        """θ + ξ for a = ``correlation``: one vector, or ``size`` rows."""
-        a = lf.checks.as_number(correlation, "correlation", above=-1, below=1)
-        shape = draw_shape(size, self.dim)
-        shocks = np.random.default_rng(rng).normal(0, self.innovation_std, shape)
-        shocks[..., 0] /= math.sqrt(1 - a**2)
-        return as_theta(theta, self.dim) + autoregress(shocks, a)
-
-    def _eigenvalue_range(self) -> tuple[float, float]:
-        """The extremes of the spectral density, over every frequency and every allowed a."""
-        std, correlation = self.innovation_std, self.max_correlation
-        return (std / (1 + correlation)) ** 2, (std / (1 - correlation)) ** 2

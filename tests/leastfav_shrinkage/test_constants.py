@@ -16,6 +16,8 @@ from leastfav_shrinkage import (
 )
 from tests.leastfav_shrinkage import oracles
 
+ROUNDED_IN = 1 + 1e-13 * np.array([1, -1, -1])
+
 
 def gamma(dim, radius, largest, **options):
     model = ConditionallyGaussian(dim, min_eigenvalue=1, max_eigenvalue=largest)
@@ -88,9 +90,25 @@ def test_a_bound_on_the_trace_raises_the_gain():
 
 
 @pytest.mark.parametrize(("dim", "spread"), [(20, 16), (4, 3 / 1.5**2)])
-def test_autoregressive_noise_takes_the_larger_spread(dim, spread):
-    improvement = Shrinkage(AutoregressiveNoise(dim, 0.5), lf.Ball(3)).improvement
-    assert improvement == pytest.approx(spread**2 / (9 + dim / 0.75))
+def test_over_the_whole_range_autoregressive_noise_takes_the_larger_spread(dim, spread):
+    bounds = AutoregressiveNoise(dim, 0.5).bounds(np.empty((dim, 0)))
+    assert bounds.sure == pytest.approx((spread, 4, dim / 0.75))
+
+
+@pytest.mark.parametrize("rank", [0, 1])
+@pytest.mark.parametrize("dim", [3, 8, 20, 100])
+@pytest.mark.parametrize("limit", [0, 0.2, 0.5, 0.9, 0.99])
+def test_the_autoregressive_constant_is_safe_for_each_correlation_and_not_far_off(limit, dim, rank):
+    model, ball, toward = AutoregressiveNoise(dim, limit), lf.Ball(3), ["center", "mean"][rank]
+    known = min(
+        Shrinkage(
+            KnownCovariance(oracles.autoregressive_cov(dim, a)), ball, toward=toward
+        ).threshold
+        for a in np.linspace(-limit, limit, 41)
+    )
+    whole = model.bounds(np.full((dim, rank), dim**-0.5)).threshold(3, dim - rank, sharp=True)
+    threshold = Shrinkage(model, ball, toward=toward).threshold
+    assert max(whole * (1 - 1e-14), 0.2 * known) <= threshold <= known * (1 + 1e-10)
 
 
 @pytest.mark.parametrize("seed", range(40))
@@ -104,6 +122,11 @@ def test_autoregressive_bounds_hold_for_every_correlation_and_subspace(seed):
         axes = np.linalg.eigh(cov)[1]
         for span in (axes[:, :rank], axes[:, dim - rank :], random_span(dim, rank, rng)):
             assert_bounds_hold(model.bounds(span), cov, span)
+            spread, largest, trace = np.multiply(oracles.spectrum(cov, span), ROUNDED_IN)
+            assert any(
+                case.spread <= spread and case.mean_largest >= largest and case.mean_trace >= trace
+                for case in model.cases(span)
+            )
         span = random_span(3, seed % 2, rng)
         assert_bounds_hold(model.bounds_through(weights, span), weights @ cov @ weights.T, span)
 

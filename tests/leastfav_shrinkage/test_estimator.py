@@ -10,8 +10,10 @@ from scipy import stats
 import leastfav as lf
 from leastfav_shrinkage import (
     AutoregressiveNoise,
+    Bounds,
     ConditionallyGaussian,
     KnownCovariance,
+    NoiseModel,
     Shrinkage,
 )
 
@@ -179,6 +181,20 @@ def test_labels_are_kept():
     estimator = Shrinkage(MODEL, BALL)
     pd.testing.assert_frame_equal(estimator.estimate(table).to_pandas(), 0.88 * table)
     assert estimator.estimate(table.loc["u"]).names == tuple("abcd")
+
+
+def test_a_noise_model_of_ones_own():
+    class Mine(NoiseModel):
+        dim = 4
+        assumption = "the noise is mine"
+
+        def bounds(self, span):
+            rank = self.dim - span.shape[1]
+            return Bounds(spread=rank - 1, mean_largest=4, mean_trace=4 * rank)
+
+    result = Shrinkage(Mine(), BALL).estimate(Y)
+    assert result.value == pytest.approx(0.88 * Y)
+    assert "assuming that the noise is mine" in str(result.guarantee)
 
 
 def test_a_changed_copy_has_its_own_constant():

@@ -142,10 +142,11 @@ def test_a_basis_may_be_a_function_a_list_of_functions_or_a_table(basis):
     assert ours.improvement == pytest.approx(expected.improvement, rel=1e-9)
 
 
-def test_a_step_inside_a_sampling_interval_is_integrated():
-    model = build(2, basis=[lambda t: 1e6, lambda t: 1e-6 if t % 1 < 0.3 else 0])
-    path = 2e-6 * (0.3 * np.floor(model.times) + np.minimum(model.times % 1, 0.3))
-    assert model.unshrunk(path) == pytest.approx([0, 2], abs=1e-8)
+@pytest.mark.parametrize("step", [0.3, 0.25, 0.25 + 1e-5, 0.5 - 1e-7, 7 / 24])
+def test_a_step_anywhere_in_a_sampling_interval_is_integrated(step):
+    model = build(2, basis=[lambda t: 1e6, lambda t: 1e-6 if t % 1 < step else 0])
+    path = 2e-6 * (step * np.floor(model.times) + np.minimum(model.times % 1, step))
+    assert model.unshrunk(path) == pytest.approx([0, 2], abs=1e-9)
 
 
 @pytest.mark.parametrize(
