@@ -6,7 +6,6 @@ import attrs
 import numpy as np
 
 import leastfav as lf
-from leastfav_baselines.vectors import as_vectors
 
 
 @attrs.frozen(eq=False, kw_only=True)
@@ -35,8 +34,7 @@ def _as_toward(value: Any) -> Literal["mean"] | lf.Array:
 
 
 def _as_positive_part(value: Any) -> bool:
-    lf.checks.instance_of(value, "positive_part", bool, "True")
-    return bool(value)
+    return lf.checks.as_flag(value, "positive_part")
 
 
 @attrs.frozen(eq=False)
@@ -58,7 +56,7 @@ class JamesStein(lf.Estimator):
 
     def estimate(self, y: Any) -> JamesSteinEstimate:
         """The estimate from one vector (p,), or from each row of (N, p)."""
-        vectors, labels = as_vectors(y), lf.checks.labels_of(y)
+        vectors, labels = lf.checks.as_vectors(y), lf.checks.labels_of(y)
         dim = vectors.shape[-1]
         precision = _per_coordinate(self.noise_std, "noise_std", dim) ** -2.0
         if isinstance(self.toward, str):

@@ -78,9 +78,12 @@ class MaximumLikelihood(_LikelihoodEstimator):
             lf.checks.instance_of(given, "uncertainty", lf.FiniteSet, example)
 
     def estimate(self, y: Any) -> MaximumLikelihoodEstimate:
-        candidates = self._at_every_node(y)
+        if isinstance(self.uncertainty, lf.Box):
+            candidates = lf.maximize_likelihood(self.model, y, self.uncertainty).evaluation
+        else:
+            candidates = self._at_every_node(y)
         best = candidates.best_node()
-        likeliest = lf.Evaluation(self.model, candidates.y, candidates.nodes[[best]])
+        likeliest = candidates.at(candidates.nodes[[best]])
         value = self._target().moments(likeliest).mean[0].copy()
         return MaximumLikelihoodEstimate(
             value=value,
@@ -125,7 +128,7 @@ class Bayes(_LikelihoodEstimator):
     def estimate(self, y: Any) -> BayesEstimate:
         everywhere = self._at_every_node(y)
         posterior, log_evidence = self._posterior(everywhere)
-        possible = lf.Evaluation(self.model, everywhere.y, everywhere.nodes[posterior > 0])
+        possible = everywhere.at(everywhere.nodes[posterior > 0])
         moments, weights = self._target().moments(possible), posterior[posterior > 0]
         value = np.tensordot(weights, moments.mean, 1)
         variance = np.tensordot(weights, (moments.mean - value) ** 2 + moments.variance, 1)

@@ -7,7 +7,6 @@ import attrs
 import numpy as np
 
 import leastfav as lf
-from leastfav_baselines.vectors import as_vectors
 
 _EPSILON = float(np.finfo(float).eps)
 
@@ -70,7 +69,7 @@ class Wiener(lf.Estimator):
 
     def estimate(self, y: Any) -> WienerEstimate:
         """The estimate from one vector (m,), or from each row of (N, m)."""
-        vectors = as_vectors(y, self.model.observation_dim)
+        vectors = lf.checks.as_vectors(y, self.model.observation_dim)
         return WienerEstimate(
             value=vectors @ self.gain.T + self.offset,
             guarantee=lf.Guarantee(

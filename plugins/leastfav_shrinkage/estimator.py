@@ -8,7 +8,7 @@ import attrs
 import numpy as np
 
 import leastfav as lf
-from leastfav_shrinkage.arrays import EPSILON, as_flag, as_vectors, orthonormal_span, remove_span
+from leastfav_shrinkage.arrays import EPSILON, orthonormal_span, remove_span
 from leastfav_shrinkage.bounds import Bounds
 from leastfav_shrinkage.noise import NoiseModel, VectorNoise
 from leastfav_shrinkage.regression import LeastSquares
@@ -51,7 +51,7 @@ def _as_toward(value: Any) -> str | lf.Array:
 
 
 def _as_positive_part(value: Any) -> bool:
-    return as_flag(value, "positive_part")
+    return lf.checks.as_flag(value, "positive_part")
 
 
 @attrs.frozen(eq=False)
@@ -149,7 +149,7 @@ class Shrinkage(lf.Estimator):
 
     def _unshrunk(self, y: Any) -> lf.Array:
         model = self._plan.model
-        return model.unshrunk(as_vectors(y, model.observation_dim))
+        return model.unshrunk(lf.checks.as_vectors(y, model.observation_dim))
 
     def _refuse_contradiction(self, norms: lf.Array, unshrunk: lf.Array) -> None:
         if not norms.max() < 1e150:

@@ -7,13 +7,7 @@ import attrs
 import numpy as np
 
 import leastfav as lf
-from leastfav_shrinkage.arrays import (
-    as_flag,
-    as_theta,
-    autoregress,
-    draw_shape,
-    least_squares_weights,
-)
+from leastfav_shrinkage.arrays import as_theta, autoregress, draw_shape, least_squares_weights
 from leastfav_shrinkage.basis import interval_means
 from leastfav_shrinkage.bounds import Bounds, Spectrum
 from leastfav_shrinkage.noise import NoiseModel
@@ -69,7 +63,7 @@ class OrnsteinUhlenbeckLevy(NoiseModel):
             lf.checks.as_number(max_reversion, "max_reversion", at_least=0),
             brownian,
             lf.checks.as_number(max_total_variance, "max_total_variance", at_least=brownian),
-            as_flag(jumps, "jumps"),
+            lf.checks.as_flag(jumps, "jumps"),
             integrals,
             least_squares_weights(integrals, "The sampled basis", remedy) / periods,
         )

@@ -37,6 +37,19 @@ def test_the_likeliest_node_comes_in_the_order_of_the_set():
     assert result.log_likelihood == pytest.approx(stats.norm.logpdf(Y, 1).sum())
 
 
+def test_on_a_box_it_finds_the_closed_form():
+    result = MaximumLikelihood(Normal(), BOX).estimate(Y)
+    assert result.value == pytest.approx([Y.std(), Y.mean()], rel=1e-5)
+    assert result.log_likelihood == pytest.approx(stats.norm.logpdf(Y, Y.mean(), Y.std()).sum())
+
+
+def test_on_a_box_the_maximum_may_lie_on_a_face_or_at_a_cliff():
+    face = MaximumLikelihood(Normal(), lf.Box(mu=(2, 4), sigma=(1, 1))).estimate(Y)
+    assert face.value.tolist() == [2, 1]
+    cliff = MaximumLikelihood(Uniform(), lf.Box(top=(1, 5))).estimate([0.4, np.e])
+    assert cliff.value == pytest.approx([np.e], rel=1e-5)
+
+
 def test_maximum_likelihood_plugs_into_a_target():
     nodes = lf.FiniteSet(sigma=[2, 2], mu=[1, 9])
     result = MaximumLikelihood(Normal(), nodes, target=lambda sigma: sigma**2).estimate(Y)
