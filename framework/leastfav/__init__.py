@@ -9,6 +9,7 @@ from leastfav.abilities import (
     HasSetProbability,
     HasStandardResiduals,
     HasUniformResiduals,
+    Integrates,
     KnowsLikelihoodRatio,
     Moments,
     Predicts,
@@ -50,9 +51,12 @@ from leastfav.registry import (
     plugins,
 )
 from leastfav.results import Estimate, Guarantee, Report, format_bound, format_table, labelled_table
+from leastfav.search.cube import Cube
+from leastfav.search.newton import climb, onto_faces
+from leastfav.search.survey import Survey, maximize_likelihood
 from leastfav.sets import Ball, Box, FiniteSet, Grid, UncertaintySet
 from leastfav.statespace import HasLinearSystem, LinearSystem
-from leastfav.targets import Prediction, State, Target, Weighted, as_target
+from leastfav.targets import Prediction, Quantity, State, Target, Weighted, as_target
 
 __all__ = [
     "Array",
@@ -64,6 +68,7 @@ __all__ = [
     "ContradictionError",
     "ConvergenceError",
     "Convex",
+    "Cube",
     "Cutoff",
     "Estimate",
     "Estimator",
@@ -81,6 +86,7 @@ __all__ = [
     "HasStandardResiduals",
     "HasUniformResiduals",
     "InputError",
+    "Integrates",
     "KnowsLikelihoodRatio",
     "Labels",
     "LeastfavError",
@@ -97,6 +103,7 @@ __all__ = [
     "PluginError",
     "Prediction",
     "Predicts",
+    "Quantity",
     "Record",
     "Registrar",
     "Registry",
@@ -107,6 +114,7 @@ __all__ = [
     "Simulates",
     "State",
     "Support",
+    "Survey",
     "Target",
     "UnavailableError",
     "UncertaintySet",
@@ -114,6 +122,7 @@ __all__ = [
     "argument_names",
     "as_target",
     "checks",
+    "climb",
     "column_order",
     "conic_solver",
     "create",
@@ -126,7 +135,9 @@ __all__ = [
     "import_extra",
     "labelled_table",
     "load",
+    "maximize_likelihood",
     "normal_interval",
+    "onto_faces",
     "parameters_of",
     "plugins",
     "require",

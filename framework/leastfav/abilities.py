@@ -111,6 +111,12 @@ class KnowsLikelihoodRatio(Protocol):
         """The small-sample cutoff for all parameters jointly, or None to use χ²."""
 
 
+@runtime_checkable
+class Integrates(Protocol):
+    def integration_error(self, y: Array, nodes: Array) -> Array:
+        """(M,) estimated absolute errors of a log-likelihood that is computed numerically."""
+
+
 def require(model: object, *abilities: type, by: str) -> None:
     """Refuse a model that has none of ``abilities``, naming installed components that do."""
     if isinstance(model, abilities):

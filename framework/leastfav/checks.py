@@ -117,6 +117,28 @@ def as_count(value: Any, name: str, *, at_least: int = 1) -> int:
     return int(number)
 
 
+def as_flag(value: Any, name: str) -> bool:
+    """True or False, and not merely something that Python would take for one."""
+    if not isinstance(value, bool | np.bool_):
+        raise InputError(f"{name} must be True or False, but it is {value!r}.")
+    return bool(value)
+
+
+def as_vectors(y: Any, dim: int | None = None) -> Array:
+    """``y``, uncopied, as (dim,) or (N, dim). A single column is one vector, unless dim is 1."""
+    vectors = as_array(y, "y", ndim=(0, 1, 2), copy=False)
+    if dim == 1 and vectors.ndim == 1 and len(vectors) > 1:
+        return vectors[:, None]
+    if vectors.ndim == 0 or (dim != 1 and vectors.shape[1:] == (1,)):
+        vectors = vectors.ravel()
+    if dim not in (None, vectors.shape[-1]):
+        raise InputError(
+            f"y must have shape ({dim},), or (N, {dim}) with one vector in each row, "
+            f"but its shape is {vectors.shape}."
+        )
+    return vectors
+
+
 def as_weights(value: Any, name: str) -> Array:
     """Nonnegative weights, scaled to sum to one."""
     weights = as_array(value, name, ndim=1, copy=False)

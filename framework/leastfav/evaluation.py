@@ -1,6 +1,6 @@
 """One model, one sample and one set of nodes, with each expensive answer computed once."""
 
-from collections.abc import Callable, Hashable, Sequence
+from collections.abc import Callable, Hashable, Iterator, Sequence
 from typing import Any, TypeVar
 
 import attrs
@@ -67,9 +67,17 @@ class Evaluation:
         answer: Answer = self._answers[key]
         return answer
 
-    def column(self, name: str) -> Array:
-        """One parameter's value at each node."""
-        return self.nodes[:, list(self.model.parameters).index(name)]
+    def at(self, nodes: Array, log_likelihood: Array | None = None) -> "Evaluation":
+        """The same model and sample at other nodes, whose log-likelihood may be known already."""
+        other = Evaluation(self.model, self.y, nodes)
+        if log_likelihood is not None:
+            other.remember("log_likelihood", lambda: log_likelihood)
+        return other
+
+    def chunks(self) -> Iterator["Evaluation"]:
+        """The nodes in runs short enough for a table of nodes by observations to stay small."""
+        stride = max(1, 2**20 // self.y.size)
+        return (self.at(self.nodes[i : i + stride]) for i in range(0, len(self.nodes), stride))
 
     def describe(self, node: int) -> str:
         """A node as users name it: ``a=0.1, b=2``."""

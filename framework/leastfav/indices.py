@@ -4,6 +4,7 @@ from abc import ABC, abstractmethod
 from typing import Any, ClassVar
 
 from leastfav import checks
+from leastfav.abilities import require
 from leastfav.checks import Array
 from leastfav.constraints import Constraint
 from leastfav.evaluation import Evaluation
@@ -15,7 +16,7 @@ class ConformityIndex(ABC):
     __slots__ = ()
 
     needs: ClassVar[tuple[type, ...]] = ()
-    """Abilities of which the model must have at least one; checked when an estimator is built."""
+    """Abilities of which the model must have at least one."""
 
     @abstractmethod
     def constraint(self, model: Any, y: Array, nodes: Array) -> Constraint:
@@ -23,6 +24,11 @@ class ConformityIndex(ABC):
 
         ``nodes`` is (M, m), in the order of the model's parameters.
         """
+
+    def check(self, model: Any) -> None:
+        """Refuse a model that this index cannot judge. Estimators call it when they are built."""
+        if self.needs:
+            require(model, *self.needs, by=type(self).__name__)
 
     def constraint_on(self, evaluation: Evaluation) -> Constraint:
         """What estimators call. Override it to share the model's answers with other indices."""

@@ -14,11 +14,18 @@ from leastfav import hooks
 from leastfav.errors import InputError, PluginError, unknown_name
 from leastfav.estimators import Estimator
 from leastfav.indices import ConformityIndex
-from leastfav.models import Model
+from leastfav.models import LinearModel, Model
 from leastfav.results import Report
 from leastfav.sets import Ball, Box, FiniteSet, UncertaintySet
+from leastfav.targets import Prediction, State, Target
 
-_KINDS = {Model: "model", UncertaintySet: "set", ConformityIndex: "index", Estimator: "estimator"}
+_KINDS = {
+    Model: "model",
+    UncertaintySet: "set",
+    ConformityIndex: "index",
+    Estimator: "estimator",
+    Target: "target",
+}
 
 
 @attrs.frozen
@@ -27,7 +34,7 @@ class Component:
 
     name: str
     kind: str
-    """"model", "set", "index", "estimator", "demo" or "other"."""
+    """"model", "set", "index", "estimator", "target", "demo" or "other"."""
     factory: Callable[..., Any]
     plugin: str
     distribution: str
@@ -71,7 +78,7 @@ class Registrar:
 
 @attrs.define
 class Registry:
-    """Plugins and their components. A new one holds only the kernel's own sets."""
+    """Plugins and their components. A new one holds only the kernel's own components."""
 
     plugins: list[Plugin] = attrs.field(factory=list, init=False)
 
@@ -179,6 +186,9 @@ class _KernelPlugin:
         registry.add("ball", Ball)
         registry.add("box", Box)
         registry.add("finite_set", FiniteSet)
+        registry.add("linear_model", LinearModel)
+        registry.add("prediction", Prediction)
+        registry.add("state", State)
 
 
 def _call_hooks(plugin: object, name: str, registrar: Registrar) -> None:

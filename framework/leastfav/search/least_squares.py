@@ -1,0 +1,57 @@
+"""Levenberg-Marquardt on the unit cube, from many starts at once.
+
+On a regression it finds the right valley far more often than a method that sees only the sum.
+"""
+
+from collections.abc import Callable
+
+import numpy as np
+
+from leastfav.checks import Array
+
+_DIFFERENCE = 1e-8
+_SURVIVORS = 16
+
+
+def descend(residuals: Callable[[Array], Array], starts: Array, max_steps: int = 400) -> Array:
+    """The end points, best first. Laggards stop early, so most of the work goes to a few."""
+    points, dim = starts.copy(), starts.shape[1]
+    with np.errstate(all="ignore"):
+        errors = residuals(points).copy()
+        cost, damping = _cost(errors), np.full(len(points), 1e-2)
+        who = (cost < np.inf).nonzero()[0]
+        for step in range(1, max_steps + 1):
+            if step % 10 == 0 and step > 10:
+                who = who[np.argsort(cost[who])[: max(_SURVIVORS, len(who) // 2)]]
+            if not len(who):
+                break
+            here = points[who]
+            shifts = np.where(here > 0.5, -_DIFFERENCE, _DIFFERENCE)
+            probes = residuals((here[:, None] + shifts[:, None] * np.eye(dim)).reshape(-1, dim))
+            jacobian = (probes.reshape(len(who), dim, -1) - errors[who, None]) / shifts[..., None]
+            jacobian[~(np.abs(jacobian) < 1e100)] = 0
+            gradient = (jacobian @ errors[who, :, None])[..., 0]
+            free = ~((here <= 0) & (gradient > 0) | (here >= 1) & (gradient < 0))
+            normal = jacobian @ jacobian.mT * free[:, None] * free[..., None]
+            diagonal = np.einsum("sii->si", normal)
+            diagonal += 1e-14 * diagonal + (damping * cost)[who, None] + 1e-300
+            move = np.linalg.solve(normal, (gradient * free)[..., None])[..., 0]
+            trials = np.nan_to_num(here - move).clip(0, 1)
+
+            trial_errors = residuals(trials)
+            trial_cost = _cost(trial_errors)
+            better, settled = trial_cost < cost[who], np.abs(trial_cost / cost[who] - 1) < 1e-9
+            won = who[better]
+            points[won], errors[won], cost[won] = (
+                trials[better],
+                trial_errors[better],
+                trial_cost[better],
+            )
+            damping[who] = np.where(better, damping[who] / 5, 4 * damping[who] + 1e-8)
+            who = who[~settled]
+    return points[np.argsort(cost)]
+
+
+def _cost(errors: Array) -> Array:
+    cost = np.einsum("ij,ij->i", errors, errors)
+    return np.where(cost < 1e200, cost, np.inf)

@@ -1,0 +1,111 @@
+"""Find the peaks of a likelihood over a box, with no starting values and no randomness."""
+
+from typing import Any
+
+import attrs
+import numpy as np
+
+from leastfav.abilities import HasCdf, HasHiddenState, HasStandardResiduals
+from leastfav.checks import Array
+from leastfav.evaluation import Evaluation
+from leastfav.models import ParametricModel
+from leastfav.search.cube import Cube
+from leastfav.search.least_squares import descend
+from leastfav.search.newton import Summits, climb, onto_faces
+from leastfav.sets import Box
+
+_MAX_PEAKS = 32
+
+
+@attrs.frozen(eq=False)
+class Survey:
+    """The distinct ``peaks`` found, highest first, and the ``points`` of the cube examined."""
+
+    cube: Cube
+    peaks: Summits
+    points: Array
+    """The peaks come first."""
+    log_likelihood: Array
+
+    @property
+    def evaluation(self) -> Evaluation:
+        """At ``points``. Its ``best_node()`` is the maximum likelihood estimate."""
+        return self.cube.at(self.points, self.log_likelihood)
+
+
+def maximize_likelihood(model: ParametricModel, y: Any, box: Box) -> Survey:
+    """Search the whole box. No search can prove that it missed no peak."""
+    cube = Cube(model, y, box)
+    spread = cube.spread(min(max(256, 64 * 2**cube.dim), 4096))
+    spread[1::2] = cube.by_ratios(spread[1::2])
+    points = np.vstack([spread, cube.corners()])
+    heights = cube.log_likelihood(points)
+    if heights.max() == -np.inf:
+        points = cube.spread(65_536)
+        heights = cube.log_likelihood(points)
+    cube.at(points, heights).best_node()
+
+    starts = _hilltops(points, heights, 6 + 4 * cube.dim)
+    if cube.dim > 2 and _is_regression(model):
+        starts = np.vstack([_valleys(cube, points, heights), starts[: 2 * cube.dim]])
+    # Every start gets a short climb, and the leaders as long as a curved ridge can take.
+    peaks = _distinct(climb(cube.log_likelihood, starts, tol=1e-4, max_steps=30))
+    leading = peaks.values >= peaks.values[min(3, len(peaks.values) - 1)] - 20
+    peaks = climb(cube.log_likelihood, peaks.points[leading], axes=peaks.axes[leading], tol=1e-12)
+    peaks = _distinct(_onto_faces(cube, peaks))
+    return Survey(cube, peaks, np.vstack([peaks.points, points]), np.append(peaks.values, heights))
+
+
+def _is_regression(model: object) -> bool:
+    """Whether small residuals mean a high likelihood, which a filter's innovations do not."""
+    return isinstance(model, HasStandardResiduals) and not isinstance(
+        model, HasHiddenState | HasCdf
+    )
+
+
+def _hilltops(points: Array, heights: Array, count: int) -> Array:
+    """High points that are far from any higher one, and so likely to lie on different hills."""
+    ranked = np.argsort(-heights, kind="stable")[: min(512, int((heights > -np.inf).sum()))]
+    squares = _squared_distances(points[ranked])
+    isolation = np.where(np.tri(len(ranked), k=-1, dtype=bool), squares, np.inf).min(axis=1)
+    apart = (isolation > 4 * np.median(isolation)) | (np.arange(len(ranked)) < 2)
+    return np.asarray(points[ranked[apart][:count]])
+
+
+def _valleys(cube: Cube, points: Array, heights: Array) -> Array:
+    def residuals(at: Array) -> Array:
+        model: Any = cube.model
+        return np.asarray(model.standard_residuals(cube.y, cube.at(at).nodes), dtype=float)
+
+    count = min(8 * 2**cube.dim, 1024, max(32, 2_000_000 // (cube.y.size * cube.dim)))
+    possible = (heights > -np.inf).nonzero()[0]
+    highest = possible[np.argsort(-heights[possible], kind="stable")[: count // 2]]
+    ends = descend(residuals, points[np.union1d(highest, possible[: count // 2])])
+    repeats = np.tril(_squared_distances(ends) < 1e-6, k=-1).any(axis=1)
+    return ends[~repeats][: _MAX_PEAKS // 2]
+
+
+def _squared_distances(points: Array) -> Array:
+    squares = np.einsum("ij,ij->i", points, points)
+    return np.asarray(squares[:, None] + squares - 2 * points @ points.T)
+
+
+def _distinct(summits: Summits) -> Summits:
+    """Highest first, less those within a tenth of a higher one's width."""
+    kept: list[int] = []
+    for i in np.argsort(-summits.values, kind="stable")[: int((summits.values > -np.inf).sum())]:
+        gaps = np.linalg.solve(
+            summits.axes[kept], (summits.points[i] - summits.points[kept])[..., None]
+        )
+        if (np.linalg.norm(gaps, axis=(1, 2)) > 0.1).all():
+            kept.append(i)
+    return Summits(*(part[kept[:_MAX_PEAKS]] for part in summits))
+
+
+def _onto_faces(cube: Cube, peaks: Summits) -> Summits:
+    """Put a peak exactly on a face that it has all but reached, if that loses nothing."""
+    snapped = onto_faces(peaks.points)
+    values = cube.log_likelihood(snapped)
+    better = values >= peaks.values - 1e-9
+    points = np.where(better[:, None], snapped, peaks.points)
+    return Summits(points, np.where(better, values, peaks.values), peaks.axes)
