@@ -1,0 +1,41 @@
+"""Minimax estimation over the priors that conform to the observed sample.
+
+The method is that of "Minimax Estimation in Regression under Sample Conformity Constraints".
+"""
+
+import leastfav as lf
+from leastfav_conformity.edf import EDF
+from leastfav_conformity.estimator import ConformityMinimax
+from leastfav_conformity.likelihood import Likelihood
+from leastfav_conformity.results import (
+    Band,
+    ConformityEstimate,
+    ConformityPath,
+    LeastFavorable,
+    ParameterTable,
+    SearchRecord,
+)
+from leastfav_conformity.sample_mean import SampleMean
+from leastfav_conformity.scores import MomentBound, SetProbability, TransformedLikelihood
+
+__all__ = [
+    "EDF",
+    "Band",
+    "ConformityEstimate",
+    "ConformityMinimax",
+    "ConformityPath",
+    "LeastFavorable",
+    "Likelihood",
+    "MomentBound",
+    "ParameterTable",
+    "SampleMean",
+    "SearchRecord",
+    "SetProbability",
+    "TransformedLikelihood",
+]
+
+
+@lf.hookimpl
+def leastfav_register(registry: lf.Registrar) -> None:
+    registry.add("conformity_minimax", ConformityMinimax)
+    registry.add("moment_bound", MomentBound)

@@ -1,0 +1,74 @@
+"""Explain why no prior conforms, and find the nearest level at which one would."""
+
+import math
+from collections.abc import Callable, Sequence
+
+import numpy as np
+
+import leastfav as lf
+from leastfav import Array
+from leastfav_conformity.solver.region import find_region
+from leastfav_conformity.solver.room import NoPriorError
+
+
+def contradiction(
+    constraints: Sequence[lf.Constraint], log_likelihood: Array, max_steps: int, advice: str
+) -> lf.ContradictionError:
+    """The error to raise. Each constraint is loosened alone, or else is judged alone."""
+
+    def feasible(trial: Sequence[lf.Constraint]) -> bool:
+        try:
+            find_region(trial, log_likelihood, max_steps)
+        except (NoPriorError, lf.ConvergenceError):
+            return False
+        return True
+
+    nearest: dict[str, float] = {}
+    remedies = []
+    for alone in False, True:
+        for place, constraint in enumerate(constraints):
+            others = [] if alone else [*constraints[:place], *constraints[place + 1 :]]
+            if not feasible(others) or (alone and feasible([constraint])):
+                continue
+            amount = _least_amount(constraint, others, feasible)
+            if amount is not None:
+                remedies.append(_remedy(constraint, amount, nearest))
+        if remedies:
+            break
+    listed = " and ".join(str(constraint.description) for constraint in constraints)
+    joined = (", and " if alone else ", or ").join(remedies)
+    return lf.ContradictionError(
+        f"The data contradict the model: no prior under which y is possible meets {listed}. "
+        + (f"The nearest feasible level is {joined}. " if remedies else "")
+        + advice,
+        nearest,
+    )
+
+
+def _least_amount(
+    constraint: lf.Constraint,
+    others: Sequence[lf.Constraint],
+    feasible: Callable[[Sequence[lf.Constraint]], bool],
+) -> float | None:
+    low, high = 1e-30, 1e30
+    if not feasible([constraint.loosened(high), *others]):
+        return None
+    while high > low * (1 + 1e-5):
+        middle = math.sqrt(low * high)
+        low, high = (
+            (low, middle) if feasible([constraint.loosened(middle), *others]) else (middle, high)
+        )
+    return high * (1 + 1e-5)
+
+
+def _remedy(constraint: lf.Constraint, amount: float, nearest: dict[str, float]) -> str:
+    if constraint.setting is None:
+        nearest.setdefault("loosened_by", amount)
+        return f"{constraint.description} loosened by {lf.format_bound(amount, upper=True)}"
+    name, value = constraint.setting(amount)
+    nearest.setdefault(name, value)
+    if name == "confidence" and value > 1 - 1e-12:
+        return f"beyond any confidence for {constraint.description}"
+    # Enough digits for the printed value to be feasible too.
+    shown = np.format_float_positional(value, 15, fractional=False, trim="-")
+    return f"{name}={shown if value > 1e-4 else value} for {constraint.description}"

@@ -1,0 +1,119 @@
+"""The minimax estimator under conformity constraints."""
+
+from collections.abc import Iterable, Sequence
+from functools import partial
+from typing import Any
+
+import attrs
+
+import leastfav as lf
+from leastfav import checks
+from leastfav_conformity import finite
+from leastfav_conformity.continuous import exchange
+from leastfav_conformity.levels import with_level
+from leastfav_conformity.likelihood import Likelihood
+from leastfav_conformity.problem import Accuracy
+from leastfav_conformity.results import ConformityEstimate, ConformityPath
+from leastfav_conformity.solver.active_set import maximize
+from leastfav_conformity.solver.conic import maximize_with
+
+
+def _as_indices(given: Any) -> tuple[lf.ConformityIndex, ...]:
+    if given is None:
+        return (Likelihood(),)
+    indices = (
+        tuple(given) if isinstance(given, Iterable) and not isinstance(given, str) else (given,)
+    )
+    for index in indices:
+        checks.instance_of(
+            index, "Each entry of conformity", lf.ConformityIndex, "Likelihood(ratio=0.5)"
+        )
+    return indices
+
+
+def _as_tol(value: Any) -> float:
+    return checks.as_number(value, "tol", above=0, below=1)
+
+
+def _as_max_iterations(value: Any) -> int:
+    return checks.as_count(value, "max_iterations")
+
+
+@attrs.frozen(eq=False)
+class ConformityMinimax(lf.Estimator):
+    """The estimate whose worst conditional mean square error, over conforming priors, is least.
+
+    It solves min_η max_f E_f[‖target − η‖² | y] over the priors f on ``uncertainty`` that meet
+    every index: problem (8) of "Minimax Estimation in Regression under Sample Conformity
+    Constraints".
+
+    Args:
+        model: A `ParametricModel`.
+        uncertainty: A `Box`, which is searched, or a grid or `FiniteSet`, with the model's names.
+        conformity: Indices that the prior must all meet. By default
+            ``[Likelihood(confidence=0.95)]``; ``[]`` leaves the prior free.
+        target: By default the set's parameters. Or a name, several, a function of parameters,
+            "state", or a `Target` such as `State`, `Prediction` or `Weighted`.
+        solver: The name of a cvxpy solver, to use in place of the built-in one.
+        tol: The relative gap allowed between ``risk`` and ``risk_lower``.
+        max_iterations: The limit on each loop of the solver.
+
+    >>> class Coin(lf.ParametricModel):
+    ...     parameters = ("p",)
+    ...     def log_likelihood(self, y, nodes):
+    ...         return np.log(np.where(y == 1, nodes, 1 - nodes)).sum(axis=1)
+    >>> nodes = lf.FiniteSet(p=[0.1, 0.5, 0.7, 0.9])
+    >>> result = ConformityMinimax(Coin(), nodes).estimate([1, 1, 0, 1, 1, 1])
+    >>> result.value.round(6), round(result.risk, 6)
+    (array([0.7]), 0.04)
+    """
+
+    model: lf.ParametricModel
+    uncertainty: lf.Box | lf.FiniteSet
+    conformity: tuple[lf.ConformityIndex, ...] = attrs.field(default=None, converter=_as_indices)
+    target: Any = attrs.field(default=None, kw_only=True)
+    solver: str | None = attrs.field(default=None, kw_only=True)
+    tol: float = attrs.field(default=1e-6, converter=_as_tol, kw_only=True)
+    max_iterations: int = attrs.field(default=10_000, converter=_as_max_iterations, kw_only=True)
+
+    def __attrs_post_init__(self) -> None:
+        if not isinstance(self.uncertainty, lf.Box | lf.FiniteSet):
+            raise lf.MissingAbilityError(
+                "uncertainty must name the model's parameters: give a Box, a box.grid(...) or a "
+                f"FiniteSet, not {type(self.uncertainty).__name__}."
+            )
+        lf.column_order(self.model, self.uncertainty.parameters, by="ConformityMinimax")
+        object.__setattr__(self, "target", lf.as_target(self.target, self.uncertainty.parameters))
+        self.target.check(self.model)
+        for index in self.conformity:
+            index.check(self.model)
+        if self.solver is not None:
+            object.__setattr__(self, "solver", lf.conic_solver(self.solver))
+
+    def estimate(self, y: Any) -> ConformityEstimate:
+        """The estimate from the sample ``y``. NaN marks a missing value."""
+        return self._solve(y, [self.conformity])[0]
+
+    def path(self, y: Any, **setting: Any) -> ConformityPath:
+        """The results at several levels, as in ``path(y, ratio=[0.1, 0.5, 0.9])``.
+
+        This is the Pareto front of section 4.2. The setting changes in every index that has it.
+        On a finite set the model is evaluated once.
+        """
+        if len(setting) != 1:
+            raise lf.InputError("path takes one list of levels, as in path(y, ratio=[0.1, 0.9]).")
+        ((name, given),) = setting.items()
+        levels = checks.as_array(given, name, ndim=1)
+        variants = [with_level(self.conformity, name, level) for level in levels.tolist()]
+        return ConformityPath(setting=name, levels=levels, results=tuple(self._solve(y, variants)))
+
+    def _solve(
+        self, y: Any, variants: Sequence[Sequence[lf.ConformityIndex]]
+    ) -> list[ConformityEstimate]:
+        backend = maximize if self.solver is None else partial(maximize_with, self.solver)
+        accuracy = Accuracy(self.tol, self.max_iterations, backend)
+        if isinstance(self.uncertainty, lf.Box):
+            landscape = exchange.survey(self.model, y, self.uncertainty)
+            given = self.target, accuracy, checks.labels_of(y)
+            return [exchange.solve(landscape, indices, *given) for indices in variants]
+        return finite.solve(self.model, y, self.uncertainty, variants, self.target, accuracy)

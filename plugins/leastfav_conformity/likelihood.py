@@ -1,0 +1,190 @@
+"""Conformity by likelihood: sections 2 and 4.3 of the paper."""
+
+import math
+from bisect import bisect_left
+from collections.abc import Callable, Mapping
+from functools import partial
+from typing import Any, ClassVar
+
+import attrs
+import numpy as np
+
+import leastfav as lf
+from leastfav import Array, checks
+from leastfav_conformity.landscape import CALIBRATIONS, Landscape, log_average
+from leastfav_conformity.levels import BundledIndex, as_confidence, as_ratio, percent
+from leastfav_conformity.scores import SetProbability, TransformedLikelihood
+
+
+def _as_log_level(value: Any) -> float | None:
+    return None if value is None else checks.as_number(value, "log_level")
+
+
+def _as_level(value: Any) -> float | None:
+    return None if value is None else checks.as_number(value, "level", at_least=0)
+
+
+def _as_factor(value: Any) -> float | None:
+    return None if value is None else checks.as_number(value, "factor", above=0)
+
+
+def _as_guess(value: Any) -> lf.FiniteSet | None:
+    if value is None or isinstance(value, lf.FiniteSet):
+        return value
+    checks.instance_of(value, "guess", Mapping, "{'mu': 0.0}")
+    return lf.FiniteSet(value)
+
+
+def _as_reference(value: Any) -> Any:
+    if (
+        value is None
+        or isinstance(value, lf.Part)
+        or (isinstance(value, str) and value == "uniform")
+    ):
+        return value
+    return (
+        lf.Part.of(value, "reference") if callable(value) else checks.as_weights(value, "reference")
+    )
+
+
+@attrs.frozen(eq=False, kw_only=True, repr=False)
+class Likelihood(BundledIndex):
+    """Priors whose evidence Σ f_j L_j reaches a level. Give one way of setting the level.
+
+    Args:
+        confidence: Keep the values that pass the likelihood-ratio test. This is the default, at
+            0.95.
+        ratio: From the smallest likelihood at the nodes (0) to the largest (1); equation (34).
+        level: The level itself; equation (9).
+        log_level: Its logarithm, for the long samples whose likelihoods underflow.
+        guess: ``factor`` times the likelihood at these parameter values; equation (33).
+        reference: ``factor`` times the evidence of a prior on the nodes: "uniform", one weight
+            for each node, or a function of the parameters that returns it.
+        factor: By default 1.
+        calibration: How ``confidence`` becomes a level. "formula" takes the model's small-sample
+            law where it has one and χ² otherwise, "simulation" simulates the law at the maximum
+            likelihood estimate, and "markov" holds for any model and sample size, but is wide.
+        pointwise: Whether every value that the prior allows must reach the level, or only the
+            prior as a mixture. By default True for ``confidence`` and False for the others.
+
+    Its `value` is the log evidence, or where pointwise the prior's smallest log-likelihood.
+
+    >>> Likelihood(ratio=0.5)
+    Likelihood(ratio=0.5, pointwise=False)
+    """
+
+    levels: ClassVar = ("confidence", "ratio", "level", "log_level", "guess", "reference")
+
+    confidence: float | None = attrs.field(default=None, converter=as_confidence)
+    ratio: float | None = attrs.field(default=None, converter=as_ratio)
+    level: float | None = attrs.field(default=None, converter=_as_level)
+    log_level: float | None = attrs.field(default=None, converter=_as_log_level)
+    guess: lf.FiniteSet | None = attrs.field(default=None, converter=_as_guess)
+    reference: Any = attrs.field(default=None, converter=_as_reference)
+    factor: float | None = attrs.field(default=None, converter=_as_factor)
+    calibration: str | None = None
+    pointwise: bool | None = None
+
+    def __attrs_post_init__(self) -> None:
+        self._settle_level()
+        if self.factor is not None and self.guess is None and self.reference is None:
+            raise lf.InputError("factor multiplies a guess or a reference. Give one, or use ratio.")
+        if self.calibration is not None:
+            if self.calibration not in tuple(CALIBRATIONS):
+                raise lf.unknown_name("calibration", self.calibration, CALIBRATIONS)
+            if self.confidence is None:
+                raise lf.InputError("calibration applies to a confidence level. Give confidence.")
+
+    def check(self, model: Any) -> None:
+        if self.calibration == "simulation":
+            lf.require(model, lf.Replicates, lf.Simulates, by="calibration='simulation'")
+        if self.guess is not None:
+            lf.column_order(model, self.guess.parameters, by="guess")
+        if isinstance(self.reference, lf.Part):
+            self.reference.check_names(model.parameters)
+
+    def constraint_on(self, evaluation: lf.Evaluation) -> lf.Constraint:
+        return self.pinned(Landscape(evaluation)).constraint_on(evaluation)
+
+    def value_on(self, evaluation: lf.Evaluation, prior: Array) -> float:
+        if self.pointwise:
+            return float(evaluation.log_likelihood[prior > 0].min())
+        return log_average(evaluation.log_likelihood, prior)
+
+    def pinned(self, landscape: Landscape) -> "PinnedLikelihood":
+        """This index with its level worked out once, so that it stays put as nodes are added."""
+        best, exact = landscape.best, True
+        setting: Callable[[float], tuple[str, float]]
+        if self.confidence is not None:
+            law = CALIBRATIONS[self.calibration or "formula"]
+            level, exact = law(landscape, self.confidence)
+            description = f"the likelihood-ratio test at {percent(self.confidence)}"
+            setting = partial(_confidence_for, lambda c: law(landscape, c)[0] - level)
+        elif self.ratio is not None:
+            worst = landscape.worst
+            with np.errstate(divide="ignore"):
+                level = float(
+                    np.logaddexp(np.log(self.ratio) + best, np.log1p(-self.ratio) + worst)
+                )
+            level = min(max(level, worst), best)
+            description = f"the likelihood constraint at ratio {self.ratio:.10g}"
+            setting = partial(_ratio_for, worst - best, level - best)
+        else:
+            level = self._given_level(landscape)
+            description = f"the likelihood constraint at log level {level:.7g}"
+            setting = partial(self._given_setting, level)
+        notes = {"description": description, "confidence": self.confidence, "exact": exact}
+        return PinnedLikelihood(level, bool(self.pointwise), notes | {"setting": setting})
+
+    def _given_level(self, landscape: Landscape) -> float:
+        if self.log_level is not None:
+            return self.log_level
+        if self.level is not None:
+            return math.log(self.level) if self.level else -math.inf
+        if self.guess is not None:
+            return math.log(self.factor or 1) + landscape.log_evidence_of(self.guess)
+        return math.log(self.factor or 1) + landscape.log_evidence(self.reference)
+
+    def _given_setting(self, level: float, amount: float) -> tuple[str, float]:
+        if self.log_level is not None:
+            return "log_level", level - amount
+        if self.level is not None:
+            return "level", math.exp(level - amount)
+        return "factor", (self.factor or 1) * math.exp(-amount)
+
+
+@attrs.frozen(eq=False)
+class PinnedLikelihood(lf.ConformityIndex):
+    """A `Likelihood` whose level is a number."""
+
+    log_level: float
+    pointwise: bool
+    notes: dict[str, Any]
+
+    def constraint(self, model: Any, y: Array, nodes: Array) -> lf.Constraint:
+        return self.constraint_on(lf.Evaluation(model, y, nodes))
+
+    def constraint_on(self, evaluation: lf.Evaluation) -> lf.Constraint:
+        if self.log_level == -np.inf:
+            return lf.Support(np.ones(len(evaluation.nodes), dtype=bool), **self.notes)
+        if self.pointwise:
+            return lf.Support(evaluation.log_likelihood - self.log_level, **self.notes)
+        return lf.Evidence(evaluation.log_likelihood, self.log_level, **self.notes)
+
+
+def _ratio_for(worst: float, level: float, amount: float) -> tuple[str, float]:
+    return "ratio", max(0.0, (math.exp(level - amount) - math.exp(worst)) / -math.expm1(worst))
+
+
+def _confidence_for(shift: Callable[[float], float], amount: float) -> tuple[str, float]:
+    """The lowest confidence at which the level shifts down by ``amount``; 1 if there is none."""
+    confidences = 1 - np.geomspace(1, 1e-12, 20_000)[1:]
+    place = bisect_left(confidences, True, key=lambda confidence: shift(confidence) <= -amount)
+    return "confidence", float(np.append(confidences, 1)[place])
+
+
+@lf.hookimpl
+def leastfav_register(registry: lf.Registrar) -> None:
+    registry.add("likelihood", Likelihood)
+    registry.add("set_probability", SetProbability)
+    registry.add("transformed_likelihood", TransformedLikelihood)

@@ -1,0 +1,250 @@
+"""From constraints on a list of nodes to a finished, certified result."""
+
+from collections.abc import Sequence
+from functools import cached_property
+from typing import Any, NamedTuple
+
+import attrs
+import numpy as np
+
+import leastfav as lf
+from leastfav import Array, Mask
+from leastfav_conformity.contradiction import contradiction
+from leastfav_conformity.results import ConformityEstimate, LeastFavorable, ParameterTable
+from leastfav_conformity.solver.cuts import Indices
+from leastfav_conformity.solver.region import Backend, Region, find_region
+from leastfav_conformity.solver.room import NoPriorError
+from leastfav_conformity.solver.saddle import Losses, Saddle, Worst, find_saddle, worst_case
+
+
+@attrs.frozen
+class Accuracy:
+    tol: float
+    max_iterations: int
+    backend: Backend
+
+
+def constraints_of(
+    indices: Sequence[lf.ConformityIndex], evaluation: lf.Evaluation
+) -> list[lf.Constraint]:
+    """Each index's constraint, checked against the nodes and given a description."""
+    constraints: list[lf.Constraint] = []
+    for index in indices:
+        constraint, name = index.constraint_on(evaluation), type(index).__name__
+        match constraint:
+            case (
+                lf.Support(margin=array)
+                | lf.Rows(matrix=array)
+                | lf.Exactly(prior=array)
+                | lf.Evidence(log_likelihood=array)
+            ):
+                if array.shape[-1] != len(evaluation.nodes):
+                    raise lf.InputError(
+                        f"{name}.constraint must give an entry for each of the "
+                        f"{len(evaluation.nodes)} nodes on its last axis, not {array.shape}."
+                    )
+            case lf.Convex():
+                pass
+            case _:
+                raise lf.InputError(
+                    f"{name}.constraint must return lf.Support, lf.Rows or lf.Convex, "
+                    f"not {type(constraint).__name__}."
+                )
+        if constraint.description is None:
+            constraint = attrs.evolve(constraint, description=f"the {name} constraint")
+        constraints.append(constraint)
+    return constraints
+
+
+@attrs.frozen(eq=False)
+class TargetTable:
+    """A target's moments, computed only at the ``needed`` nodes, and only when first asked for."""
+
+    target: lf.Target
+    evaluation: lf.Evaluation
+    needed: Mask
+
+    @cached_property
+    def part(self) -> lf.Evaluation:
+        whole = self.evaluation
+        return (
+            whole
+            if self.needed.all()
+            else whole.at(whole.nodes[self.needed], whole.log_likelihood[self.needed])
+        )
+
+    @cached_property
+    def moments(self) -> lf.Moments:
+        return self.target.moments(self.part)
+
+    @cached_property
+    def _losses(self) -> Losses:
+        count = len(self.part.nodes)
+        mean, variance = (m.reshape(count, -1) for m in (self.moments.mean, self.moments.variance))
+        weights = self.target.weights(self.part)
+        weights = np.ones(mean.shape[1]) if weights is None else weights
+        return Losses(mean, np.einsum("ij,j->i", variance, weights**2), weights)
+
+    def losses(self, nodes: Indices) -> Losses:
+        """At the given nodes, which are in rising order.
+
+        A node of zero likelihood is never needed. It gets a neighbour's values, and no weight.
+        """
+        if self.part is self.evaluation:
+            return self._losses if len(nodes) == len(self.needed) else self._losses[nodes]
+        return self._losses[np.cumsum(self.needed)[nodes] - 1]
+
+    def loss(self, axis: int | None, estimate: Array, nodes: Indices) -> Array:
+        """The loss of an estimate of the target, or of the parameter at ``axis``."""
+        if axis is None:
+            return self.losses(nodes).of(estimate)
+        return np.square(self.evaluation.nodes[:, axis][nodes] - estimate)
+
+    @cached_property
+    def parameter_names(self) -> list[Any]:
+        """The target's entries, if all are parameters and none is weighted."""
+        if not isinstance(self.target, lf.Quantity):
+            return []
+        return list(self.target.labels(self.part, lf.Labels()) or ())
+
+    def shaped(self, flat: Array) -> Array:
+        return flat.reshape(self.moments.mean.shape[1:])
+
+    def labels(self, sample: lf.Labels) -> dict[str, Any]:
+        """The labels, under the name that an `Estimate` of this shape gives them."""
+        key = "names" if self.moments.mean.ndim == 2 else "index"
+        return {key: self.target.labels(self.part, sample)}
+
+
+class Claim(NamedTuple):
+    """An estimate of the parameter at ``axis``, or of the target, with its worst case."""
+
+    axis: int | None
+    estimate: Array
+    worst: Worst
+
+
+@attrs.frozen(eq=False)
+class Problem:
+    """The minimax problem on the nodes of ``table.evaluation``."""
+
+    table: TargetTable
+    constraints: Sequence[lf.Constraint]
+    accuracy: Accuracy
+    advice: str = "Check the model, or widen the set."
+    """What else to try if no prior conforms."""
+
+    @property
+    def evaluation(self) -> lf.Evaluation:
+        return self.table.evaluation
+
+    @cached_property
+    def region(self) -> Region:
+        self.evaluation.best_node()  # refuses a sample that is impossible everywhere
+        given = self.constraints, self.evaluation.log_likelihood, self.accuracy.max_iterations
+        try:
+            return find_region(*given)
+        except NoPriorError:
+            raise contradiction(*given, self.advice) from None
+
+    @cached_property
+    def saddle(self) -> Saddle:
+        losses = self.table.losses(self.region.frame.columns)
+        return find_saddle(self.region, losses, self.accuracy.tol, self.accuracy.backend)
+
+    @cached_property
+    def claims(self) -> list[Claim]:
+        """The target's claim, and then each parameter's, in the model's order."""
+        saddle, names = self.saddle, self.evaluation.model.parameters
+        atoms = self.evaluation.nodes[saddle.prior.atoms]
+        heaviest = atoms[saddle.posterior.argmax()]
+        estimates = heaviest + saddle.posterior @ (atoms - heaviest)
+        claims = [Claim(None, saddle.value, saddle.worst)]
+        for axis, name in enumerate(names):
+            if name not in (named := self.table.parameter_names):
+                claims.append(self.audit(axis, estimates[[axis]]))
+            elif len(named) == 1:
+                claims.append(claims[0]._replace(axis=axis))
+            else:
+                claims.append(self.audit(axis, saddle.value[[named.index(name)]]))
+        return claims
+
+    def audit(self, axis: int | None, estimate: Array) -> Claim:
+        """The worst case, on these nodes, of any estimate of one parameter or of the target."""
+        loss = self.table.loss(axis, estimate, self.region.frame.columns)
+        return Claim(axis, estimate, worst_case(self.region, loss, self.accuracy.tol))
+
+    def result(
+        self, names: tuple[str, ...], sample: lf.Labels, guarantee: lf.Guarantee
+    ) -> ConformityEstimate:
+        """With parameters in the order ``names``."""
+        evaluation, saddle = self.evaluation, self.saddle
+        order = [list(evaluation.model.parameters).index(name) for name in names]
+        atoms, log_prior = saddle.prior
+        log_evidence = np.logaddexp.reduce(log_prior + evaluation.log_likelihood[atoms])
+        share, boundary = self._boundary()
+        return ConformityEstimate(
+            value=self.table.shaped(saddle.value),
+            guarantee=guarantee,
+            risk=saddle.worst.bound,
+            risk_lower=min(saddle.lower, saddle.worst.bound),
+            least_favorable=LeastFavorable(
+                nodes=evaluation.nodes[atoms][:, order],
+                log_prior=log_prior,
+                posterior=saddle.posterior,
+                log_evidence=float(log_evidence),
+            ),
+            parameters=self._parameter_table(names, order),
+            boundary_share=share,
+            boundary=boundary,
+            integration_error=self._integration_error(),
+            **self.table.labels(sample),
+        )
+
+    def verified(self, result: ConformityEstimate) -> ConformityEstimate:
+        """``result``, if its bounds meet the tolerance."""
+        tol, gap = self.accuracy.tol, result.risk - result.risk_lower
+        if not gap <= tol * result.risk + self.saddle.resolution:
+            raise lf.ConvergenceError(
+                f"The risk is certified only to lie between {result.risk_lower:.7g} and "
+                f"{result.risk:.7g}, which misses tol={tol:g}. Raise tol or max_iterations, "
+                "leave solver out, or use this error's result, whose bounds hold.",
+                result,
+            )
+        return result
+
+    def _parameter_table(self, names: tuple[str, ...], order: list[int]) -> ParameterTable:
+        evaluation, frame = self.evaluation, self.region.frame
+        claims = [self.claims[1 + axis] for axis in order]
+        possible = frame.columns[frame.heights > -np.inf]
+        columns = [evaluation.nodes[:, axis][possible] for axis in order]
+        return ParameterTable(
+            names=names,
+            estimate=np.concatenate([claim.estimate for claim in claims]),
+            worst_error=np.sqrt([claim.worst.bound for claim in claims]),
+            maximum_likelihood=evaluation.nodes[evaluation.best_node(), order],
+            lowest=np.array([column.min() for column in columns]),
+            highest=np.array([column.max() for column in columns]),
+        )
+
+    def _boundary(self) -> tuple[float, tuple[str, ...]]:
+        evaluation, saddle = self.evaluation, self.saddle
+        atoms = saddle.prior.atoms[saddle.posterior > 0]
+        risks = saddle.posterior[saddle.posterior > 0] * self.table.losses(atoms).of(saddle.value)
+        shares = risks / (risks.sum() or 1)
+        on_boundary, ends = np.zeros(len(atoms), dtype=bool), []
+        for name, column in zip(evaluation.model.parameters, evaluation.nodes.T, strict=True):
+            low, high = column.min(), column.max()
+            for end in (low, high) if low < high else ():
+                there = column[atoms] == end
+                on_boundary |= there
+                if shares[there].sum() > 1e-6:
+                    ends.append(f"{name} = {end:.7g}")
+        return min(float(shares[on_boundary].sum()), 1.0), tuple(ends)
+
+    def _integration_error(self) -> float | None:
+        model, y = self.evaluation.model, self.evaluation.y
+        if not isinstance(model, lf.Integrates):
+            return None
+        atoms = self.saddle.prior.atoms[self.saddle.posterior > 0]
+        return float(model.integration_error(y, self.evaluation.nodes[atoms]).max())

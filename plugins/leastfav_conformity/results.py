@@ -1,0 +1,179 @@
+"""What `ConformityMinimax` returns."""
+
+from collections.abc import Iterator, Mapping
+from typing import Any
+
+import attrs
+import numpy as np
+
+import leastfav as lf
+from leastfav import Array
+
+
+@attrs.frozen(eq=False, kw_only=True)
+class LeastFavorable(lf.Record):
+    """A conforming prior under which no estimate does better than ``risk_lower``."""
+
+    nodes: Array
+    """(k, m), in the order of the set's parameters."""
+    log_prior: Array
+    """(k,), in logarithms because the weights that matter most can underflow."""
+    posterior: Array
+    log_evidence: float
+    """log Σ f_j L_j: with the risk, the two criteria of the Pareto front."""
+
+
+@attrs.frozen(eq=False, kw_only=True)
+class ParameterTable(lf.Record):
+    """Each parameter's own answer, in the order of the set's parameters."""
+
+    names: tuple[str, ...]
+    estimate: Array
+    """The least favorable posterior's mean, which is ``value`` where parameters are the target."""
+    worst_error: Array
+    """A certified bound on the root mean square error of each ``estimate`` alone."""
+    maximum_likelihood: Array
+    lowest: Array
+    """With ``highest``, the range of the nodes to which a conforming posterior can give weight."""
+    highest: Array
+
+    def columns(self) -> dict[str, Array]:
+        return {
+            "estimate": self.estimate,
+            "worst-case error": self.worst_error,
+            "max. likelihood": self.maximum_likelihood,
+            "lowest kept": self.lowest,
+            "highest kept": self.highest,
+        }
+
+    def to_pandas(self) -> Any:
+        return lf.import_extra("pandas", "pandas").DataFrame(self.columns(), self.names, copy=True)
+
+
+@attrs.frozen(eq=False, kw_only=True)
+class SearchRecord(lf.Record):
+    """The part of a result on a Box that is not certified: that no worse point was missed."""
+
+    nodes: int
+    """How many nodes the bounds are certified for."""
+    evaluations: int
+    """At how many points the likelihood was evaluated."""
+    rounds: int
+    last_change: float
+    """The relative rise of the risk in the last round."""
+
+
+@attrs.frozen(eq=False, kw_only=True)
+class ConformityEstimate(lf.Estimate):
+    """The minimax estimate, between two certified bounds."""
+
+    risk: float
+    """No conforming prior gives ``value`` a larger conditional mean square error."""
+    risk_lower: float
+    """No estimate at all guarantees less."""
+    least_favorable: LeastFavorable
+    parameters: ParameterTable
+    boundary_share: float
+    """The share of the risk that comes from atoms on the boundary of the set."""
+    boundary: tuple[str, ...]
+    """Which ends of which ranges those atoms are on."""
+    risk_between_nodes: float | None = None
+    """On a grid with pointwise tests: the largest loss at the corners of the cells they keep."""
+    integration_error: float | None = None
+    """For a model that integrates numerically: its largest error in log L, at the atoms."""
+    search: SearchRecord | None = None
+
+    def columns(self) -> Mapping[str, Array]:
+        return self.parameters.columns() if self._estimates_parameters else super().columns()
+
+    def tables(self) -> list[str]:
+        table = lf.labelled_table(self.parameters.names, self.parameters.columns())
+        return [table] if self._estimates_parameters else [*super().tables(), table]
+
+    def facts(self) -> Mapping[str, object]:
+        lower = lf.format_bound(self.risk_lower, upper=False)
+        facts = {
+            "risk": f"between {lower} and {lf.format_bound(self.risk, upper=True)}",
+            "least favorable prior": f"on {len(self.least_favorable.nodes)} of the nodes",
+            "risk on the boundary": f"{self.boundary_share:.0%}",
+        }
+        if self.boundary_share >= 0.005:
+            facts["risk on the boundary"] += (
+                f": the set, and not only the data, decides this answer ({', '.join(self.boundary)})"
+            )
+        if self.integration_error is not None:
+            facts["integration error"] = f"about {self.integration_error:.1g} in log L"
+        if (search := self.search) is not None:
+            facts["certified"] = f"on the {search.nodes:,} nodes that the search kept"
+            facts["search"] = (
+                f"{search.evaluations:,} likelihood evaluations in {search.rounds} rounds; "
+                f"the last raised the risk by {search.last_change:.1g} of itself"
+            )
+        return facts
+
+    @property
+    def _estimates_parameters(self) -> bool:
+        return self.names == self.parameters.names
+
+
+@attrs.frozen(eq=False, kw_only=True)
+class ConformityPath(lf.Record):
+    """One result for each level of a setting: a sequence of `ConformityEstimate`."""
+
+    setting: str
+    levels: Array
+    results: tuple[ConformityEstimate, ...]
+
+    @property
+    def value(self) -> Array:
+        return np.array([result.value for result in self])
+
+    @property
+    def risk(self) -> Array:
+        return np.array([result.risk for result in self])
+
+    @property
+    def log_evidence(self) -> Array:
+        return np.array([result.least_favorable.log_evidence for result in self])
+
+    def columns(self) -> dict[str, Array]:
+        """The level, the risk and each parameter's estimate."""
+        estimates = np.array([result.parameters.estimate for result in self])
+        named = dict(zip(self[0].parameters.names, estimates.T, strict=True))
+        return {self.setting: self.levels, "risk": self.risk, "log evidence": self.log_evidence} | {
+            f"estimate of {name}": column for name, column in named.items()
+        }
+
+    def summary(self) -> str:
+        columns = self.columns()
+        return lf.format_table(zip(*columns.values(), strict=True), list(columns))
+
+    def to_pandas(self) -> Any:
+        return lf.import_extra("pandas", "pandas").DataFrame(self.columns()).set_index(self.setting)
+
+    def __iter__(self) -> Iterator[ConformityEstimate]:
+        return iter(self.results)
+
+    def __getitem__(self, place: int) -> ConformityEstimate:
+        return self.results[place]
+
+    def __len__(self) -> int:
+        return len(self.results)
+
+    def __str__(self) -> str:
+        return self.summary()
+
+
+@attrs.frozen(eq=False, kw_only=True)
+class Band(lf.Estimate):
+    """Limits that hold each entry of a target with probability ``level``, whatever the parameters.
+
+    ``value`` is the target's mean at the maximum likelihood estimate.
+    """
+
+    lower: Array
+    upper: Array
+    level: float
+
+    def columns(self) -> Mapping[str, Array]:
+        return {"estimate": self.value, "lower": self.lower, "upper": self.upper}

@@ -1,0 +1,154 @@
+"""Indices that average a score of each node: the further forms of section 4.3, and moments."""
+
+from abc import abstractmethod
+from collections.abc import Callable
+from typing import Any, ClassVar
+
+import attrs
+import numpy as np
+
+import leastfav as lf
+from leastfav import Array, checks
+from leastfav_conformity.levels import BundledIndex, as_ratio, between
+
+
+def _as_at_least(value: Any) -> float | None:
+    return None if value is None else checks.as_number(value, "at_least")
+
+
+@attrs.frozen(eq=False, kw_only=True, repr=False)
+class _Score(BundledIndex):
+    """Priors whose mean score is ``at_least`` a number, or ``ratio`` of the way to the best."""
+
+    levels: ClassVar = ("ratio", "at_least")
+
+    ratio: float | None = attrs.field(default=None, converter=as_ratio)
+    at_least: float | None = attrs.field(default=None, converter=_as_at_least)
+    pointwise: bool | None = None
+
+    @abstractmethod
+    def scores(self, evaluation: lf.Evaluation) -> tuple[Array, float]:
+        """Each node's score, and the logarithm of the unit in which it is given."""
+
+    def constraint_on(self, evaluation: lf.Evaluation) -> lf.Constraint:
+        scores, log_unit = self.scores(evaluation)
+        worst, best = float(scores.min()), float(scores.max())
+        if self.at_least is None:
+            assert self.ratio is not None
+            level, named = between(worst, best, self.ratio), f"ratio {self.ratio:.10g}"
+        else:
+            level = self.at_least * float(np.exp(min(-log_unit, 700)))
+            named = f"level {self.at_least:.7g}"
+
+        def setting(amount: float) -> tuple[str, float]:
+            if self.at_least is None:
+                return "ratio", max(0.0, (level - amount - worst) / (best - worst))
+            return "at_least", (level - amount) * float(np.exp(log_unit))
+
+        description = f"the {type(self).__name__} constraint at {named}"
+        if self.pointwise:
+            return lf.Support(scores - level, description=description, setting=setting)
+        return lf.Rows(scores, at_least=np.array(level), description=description, setting=setting)
+
+    def value_on(self, evaluation: lf.Evaluation, prior: Array) -> float:
+        scores, log_unit = self.scores(evaluation)
+        return float(
+            (scores[prior > 0].min() if self.pointwise else scores @ prior) * np.exp(log_unit)
+        )
+
+
+@attrs.frozen(eq=False, repr=False)
+class TransformedLikelihood(_Score):
+    """The index Σ f_j φ(L_j), for a nondecreasing φ.
+
+    Likelihoods underflow, so ``transform`` receives log L: pass ``lambda log_l: log_l`` for the
+    mean log-likelihood, or ``lambda log_l: np.exp(log_l / T)`` for φ(L) = L^(1/T).
+    """
+
+    transform: Callable[[Any], Any]
+
+    def __attrs_post_init__(self) -> None:
+        self._settle_level()
+        if not callable(self.transform):
+            raise lf.InputError(f"transform must be a function of log L, not {self.transform!r}.")
+
+    def scores(self, evaluation: lf.Evaluation) -> tuple[Array, float]:
+        scores = lf.evaluate_batched(self.transform, [evaluation.log_likelihood], "transform")
+        return evaluation.checked(scores, "transform", ()), 0.0
+
+
+def _as_half_width(value: Any) -> Array:
+    width = checks.as_array(value, "half_width")
+    checks.as_number(width.min(), "half_width", above=0)
+    return width
+
+
+@attrs.frozen(eq=False, repr=False)
+class SetProbability(_Score):
+    """The index P_f(Y ∈ S), where S holds the samples within ``half_width`` of y in every entry."""
+
+    needs: ClassVar = (lf.HasSetProbability,)
+
+    half_width: Array = attrs.field(converter=_as_half_width)
+
+    def __attrs_post_init__(self) -> None:
+        self._settle_level()
+
+    def scores(self, evaluation: lf.Evaluation) -> tuple[Array, float]:
+        y, width = evaluation.y, self.half_width
+        if width.size not in (1, y.size):
+            raise lf.InputError(f"half_width must be one number or {y.size}, not {width.size}.")
+        width = width.reshape(y.shape if width.size > 1 else ())
+        logs = evaluation.remember(
+            ("log_probability", width.tobytes()),
+            lambda: evaluation.model.log_probability(y - width, y + width, evaluation.nodes),
+        )
+        logs = evaluation.checked(logs, "log_probability", (), log=True)
+        log_unit = float(np.nan_to_num(logs.max(), neginf=0))
+        return np.exp(logs - log_unit), log_unit
+
+
+def _as_moment(value: Any) -> lf.Part:
+    return lf.Part.of(value, "moment")
+
+
+def _as_bound(value: Any) -> Array | None:
+    return None if value is None else checks.as_array(value, "A moment's bound").ravel()
+
+
+@attrs.frozen(eq=False, repr=False)
+class MomentBound(BundledIndex):
+    """Prior knowledge: ``at_least`` ≤ E moment ≤ ``at_most``, or = ``equals``; section 2.3.
+
+    ``moment`` is a parameter's name, a function of parameters, or a list of them. Its `value` is
+    the largest excess over a bound.
+
+    >>> MomentBound("a", at_most=2.5)
+    MomentBound(moment='a', at_most=array([2.5]))
+    """
+
+    moment: lf.Part = attrs.field(converter=_as_moment)
+    at_least: Array | None = attrs.field(default=None, converter=_as_bound, kw_only=True)
+    at_most: Array | None = attrs.field(default=None, converter=_as_bound, kw_only=True)
+    equals: Array | None = attrs.field(default=None, converter=_as_bound, kw_only=True)
+
+    def __attrs_post_init__(self) -> None:
+        if (self.equals is None) == (self.at_least is None and self.at_most is None):
+            raise lf.InputError("MomentBound takes either equals, or at_least, at_most or both.")
+
+    def check(self, model: Any) -> None:
+        self.moment.check_names(model.parameters)
+
+    def constraint_on(self, evaluation: lf.Evaluation) -> lf.Constraint:
+        values = self.moment.evaluate(evaluation.nodes, evaluation.model.parameters)
+        matrix = evaluation.checked(values, "moment").reshape(len(values), -1).T
+        bounds = {"at_least": self.at_least, "at_most": self.at_most}
+        given: dict[str, Any] = {
+            name: self.equals if bound is None else bound
+            for name, bound in bounds.items()
+            if bound is not None or self.equals is not None
+        }
+        return lf.Rows(matrix, **given, description=f"the bound on the mean of {self.moment}")
+
+    def value_on(self, evaluation: lf.Evaluation, prior: Array) -> float:
+        return self.constraint_on(evaluation).excess(prior)

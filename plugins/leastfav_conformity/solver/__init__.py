@@ -1,0 +1,1 @@
+"""The minimax problem on finitely many nodes. It knows constraints, but no model or index."""

@@ -1,0 +1,147 @@
+"""Linear programmes that ask whether any prior conforms, and how small its evidence can be."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+import leastfav as lf
+from leastfav import Array, Mask
+from leastfav_conformity.solver.active_set import Program, maximize
+from leastfav_conformity.solver.cuts import Cuts, Indices, Prior
+from leastfav_conformity.solver.frame import Frame
+
+_ROUNDING = 1e-13
+_CLOSE_ENOUGH = 3.0  # Z₀ need only be within about e³ of the smallest evidence
+
+
+class NoPriorError(Exception):
+    """No prior conforms, or none does by more than rounding."""
+
+
+class Room(NamedTuple):
+    """A point with much slack in every row, and the multipliers that limit that slack."""
+
+    x: Array
+    slack: float
+    multipliers: Array
+    pressure: Array
+    """multipliers·rows at each column, relative to the size of its terms."""
+
+    @property
+    def is_empty(self) -> bool:
+        return bool(self.pressure.min() > _ROUNDING)
+
+    @property
+    def is_flat(self) -> bool:
+        """Nothing conforms strictly."""
+        return bool(self.multipliers.any() and self.pressure.min() >= -_ROUNDING)
+
+
+def widest(
+    cuts: Cuts, frame: Frame, x: Array, max_steps: int, *, share: float, keep_equalities: bool
+) -> Room:
+    """Maximise the smallest slack, until the true constraints leave ``share`` of what cuts allow.
+
+    With ``keep_equalities``, known equalities need no slack, and ``x`` must meet them.
+    """
+    for _ in range(max_steps):
+        soft = ~frame.flags(cuts.is_equality & keep_equalities)
+        room = _widest_within(frame.rows(cuts), soft, frame.to_posterior, x, max_steps)
+        x = room.x
+        if room.is_empty or (room.is_flat and room.multipliers[frame.flags(cuts.is_tangent)].any()):
+            return room
+        wanted = share * max(room.slack, 0) / max(frame.to_prior @ x, 1e-300)
+        if not cuts.separate(frame.prior(x), wanted + 1e-15):
+            return room
+    raise lf.ConvergenceError(
+        f"No conforming prior was found or ruled out in max_iterations={max_steps} rounds. "
+        "Raise max_iterations, or loosen the level."
+    )
+
+
+def interior(cuts: Cuts, columns: Indices, max_steps: int) -> tuple[Indices, Prior]:
+    """The nodes that can carry mass, and a prior on them with slack wherever any prior has some.
+
+    Rows that are tight at every conforming prior are marked as equalities on the way.
+    """
+    prior = Prior.of(columns[:1], np.zeros(1))
+    while True:
+        frame = Frame.of_priors(columns)
+        room = widest(cuts, frame, frame.x(prior), max_steps, share=0.5, keep_equalities=True)
+        if not room.is_flat:
+            return columns, frame.prior(room.x)
+        tight: Mask = room.multipliers > 0
+        if room.is_empty or cuts.is_tangent[tight].any():
+            raise NoPriorError
+        cuts.is_equality |= tight
+        possible = room.pressure <= 1e3 * _ROUNDING
+        columns, prior = columns[possible], frame.prior(room.x * possible)
+
+
+def evidence_floor(
+    cuts: Cuts, columns: Indices, log_likelihood: Array, prior: Prior, known: float, max_steps: int
+) -> tuple[float, Prior]:
+    """log Z₀, certified and at least ``known``, and a conforming prior whose evidence is small.
+
+    Bisect for the lowest likelihood τ such that the nodes up to it admit a conforming prior. Every
+    conforming prior then puts some mass at τ or above, and a linear programme says how much.
+    """
+    heights = log_likelihood[columns]
+    known = max(known, heights.min())
+    ceiling = log_likelihood[prior.atoms].max()
+    too_low, trial = -np.inf, known + _CLOSE_ENOUGH
+    start = Prior.of(columns[[heights.argmin()]], np.zeros(1))
+    while trial < ceiling or ceiling == -np.inf:
+        frame = Frame.of_priors(columns[heights <= trial])
+        room = widest(cuts, frame, frame.x(start), max_steps, share=0, keep_equalities=False)
+        if room.is_empty:
+            too_low, start = trial, frame.prior(room.x)
+        else:
+            prior = frame.prior(room.x)
+            ceiling = log_likelihood[prior.atoms].max()
+        between = heights[(heights > too_low) & (heights < ceiling)]
+        if ceiling <= max(known, too_low) + _CLOSE_ENOUGH or not len(between):
+            break
+        trial = np.partition(between, len(between) // 2)[len(between) // 2]
+    if ceiling <= known + _CLOSE_ENOUGH:
+        return known, prior
+
+    frame, cost = Frame.of_priors(columns), np.exp((heights - ceiling).clip(max=0))
+    for _ in range(20):
+        rows = frame.rows(cuts)
+        program = Program(-cost, frame.to_posterior, rows, np.zeros(len(rows)))
+        x, multipliers = maximize(program, frame.x(prior), max_steps)
+        if cost @ x > 0.01 or not cuts.separate(frame.prior(x)):
+            break
+    allowance = _ROUNDING * (10 * cost + multipliers @ np.abs(rows))
+    least = (cost + multipliers @ rows - allowance).min()
+    return max(known, ceiling + np.log(least) - 1e-6) if least > 1e-300 else known, prior
+
+
+def least_excess(constraint: lf.Rows | lf.Convex, count: int, max_steps: int = 10_000) -> float:
+    """The smallest excess over ``constraint``, which must be positive, that some prior attains."""
+    frame, cuts = Frame.of_priors(np.arange(count)), Cuts([constraint], count, rescale=False)
+    x = np.eye(1, count)[0]
+    for _ in range(max_steps):
+        room = _widest_within(cuts.rows, ~cuts.is_equality, frame.to_posterior, x, max_steps)
+        x = room.x
+        if not cuts.separate(frame.prior(x), room.slack - 1e-10):
+            break
+    return constraint.excess(x / x.sum())
+
+
+def _widest_within(rows: Array, soft: Mask, mass: Array, x: Array, max_steps: int) -> Room:
+    # The slack is the difference of two more columns, and one more row caps it at 1.
+    count = len(x)
+    table = np.zeros((len(rows) + 1, count + 2))
+    table[:-1, :count] = rows
+    table[:, count:] = np.append(soft, True)[:, None] * np.array([1.0, -1.0])
+    linear, bounds = np.zeros(count + 2), np.zeros(len(table))
+    linear[count:], bounds[-1] = (1, -1), 1
+    shortfall = (rows[soft] @ x).max(initial=0)
+    program = Program(linear, np.append(mass, [0, 0]), table, bounds)
+    solved, multipliers = maximize(program, np.append(x, [0, shortfall]), max_steps)
+    x, multipliers = solved[:count], multipliers[:-1]
+    multipliers[multipliers < 1e-12 * multipliers.max(initial=0)] = 0
+    pressure = multipliers @ rows / np.maximum(multipliers @ np.abs(rows), 1e-300)
+    return Room(x, float((-rows[soft] @ x).min(initial=1)), multipliers, pressure)
