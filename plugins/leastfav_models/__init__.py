@@ -1,15 +1,35 @@
 """Models of how observations are produced, each evaluated at many parameter values at once."""
 
 import leastfav as lf
+from leastfav_models.curves import register_curves
+from leastfav_models.latent import LatentVariable, SharedLatent
 from leastfav_models.location_scale import LocationScale
+from leastfav_models.log_likelihood import LogLikelihood
 from leastfav_models.multiplicative import AdditiveMultiplicative
+from leastfav_models.regression import NonlinearRegression
 from leastfav_models.state_space import StateSpace
+from leastfav_models.statsmodels_adapter import Statsmodels
 
-__all__ = ["AdditiveMultiplicative", "LocationScale", "StateSpace"]
+__all__ = [
+    "AdditiveMultiplicative",
+    "LatentVariable",
+    "LocationScale",
+    "LogLikelihood",
+    "NonlinearRegression",
+    "SharedLatent",
+    "StateSpace",
+    "Statsmodels",
+]
 
 
 @lf.hookimpl
 def leastfav_register(registry: lf.Registrar) -> None:
     registry.add("additive_multiplicative", AdditiveMultiplicative)
+    registry.add("latent_variable", LatentVariable)
     registry.add("location_scale", LocationScale)
+    registry.add("log_likelihood", LogLikelihood)
+    registry.add("nonlinear_regression", NonlinearRegression)
+    registry.add("shared_latent", SharedLatent)
     registry.add("state_space", StateSpace)
+    registry.add("statsmodels", Statsmodels)
+    register_curves(registry)

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 import leastfav as lf
-from leastfav_models.inputs import Nodes, as_series
+from leastfav_models.inputs import Nodes, as_bounds, as_series
 from leastfav_models.laws import Law, log_product
 
 
@@ -16,14 +16,13 @@ class IndependentModel(lf.ParametricModel):
 
     __slots__ = ()
 
-    if TYPE_CHECKING:
-
-        @property
-        def size(self) -> int: ...
-
     @abstractmethod
     def _law(self, nodes: Nodes, present: lf.Mask) -> Law:
         """The law of the observations that are ``present`` in a sample."""
+
+    @abstractmethod
+    def _size(self, node: Nodes) -> int:
+        """The length of a simulated sample."""
 
     def log_likelihood(self, y: Any, nodes: lf.Array) -> lf.Array:
         return self._map(y, nodes, lambda law, values: log_product(law.log_density(values)))
@@ -43,17 +42,15 @@ class IndependentModel(lf.ParametricModel):
 
     def log_probability(self, lower: Any, upper: Any, nodes: lf.Array) -> lf.Array:
         """(M,) log P(lower ≤ Y ≤ upper). Bounds may be infinite; NaN marks a missing entry."""
-        low, high = (lf.checks.as_floats(end, "Bounds").reshape(-1) for end in (lower, upper))
-        if low.shape != high.shape or (low > high).any():
-            raise lf.InputError("lower and upper must have the shape of y, with lower ≤ upper.")
-        present = ~(np.isnan(low) | np.isnan(high))
+        low, high, present = as_bounds(lower, upper)
         return self._map_present(
             present, nodes, lambda law: law.log_probability(low[present], high[present]).sum(axis=1)
         )
 
     def simulate(self, node: Any, rng: lf.Seed = None) -> lf.Array:
-        """A sample of ``size`` observations."""
-        return self.simulate_like(np.zeros(self.size), node, rng)
+        """One sample, drawn at one node."""
+        size = self._size(Nodes.single(node, self.parameters))
+        return self.simulate_like(np.zeros(size), node, rng)
 
     def simulate_like(self, y: Any, node: Any, rng: lf.Seed = None) -> lf.Array:
         """A sample with the shape and the missing entries of ``y``."""
@@ -80,6 +77,14 @@ class IidModel(IndependentModel):
     """Independent observations that all have the same law."""
 
     __slots__ = ()
+
+    if TYPE_CHECKING:
+
+        @property
+        def size(self) -> int: ...
+
+    def _size(self, node: Nodes) -> int:
+        return self.size
 
     def cdf(self, x: Any, nodes: lf.Array) -> lf.Array:
         """P(Y ≤ x), shaped (M, *x.shape)."""

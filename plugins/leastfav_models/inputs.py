@@ -39,6 +39,14 @@ def as_series(y: Any) -> lf.Array:
     return sample.reshape(-1)
 
 
+def as_bounds(lower: Any, upper: Any) -> tuple[lf.Array, lf.Array, lf.Mask]:
+    """The ends of a range for each observation, and which observations have one."""
+    low, high = (lf.checks.as_floats(end, "lower and upper").reshape(-1) for end in (lower, upper))
+    if low.shape != high.shape or (low > high).any():
+        raise lf.InputError("lower and upper must have the shape of y, with lower ≤ upper.")
+    return low, high, ~(np.isnan(low) | np.isnan(high))
+
+
 def as_times(times: Any, length: int) -> Any:
     """Positions in a sample as nonnegative integers; None means all."""
     positions = np.arange(length)
@@ -98,25 +106,26 @@ class Nodes:
             return part.source[None]
         return part.evaluate(self.values, self.parameters)
 
-    def column(self, part: lf.Part) -> lf.Array:
+    def column(
+        self, part: lf.Part, remedy: str = "For a curve, use NonlinearRegression."
+    ) -> lf.Array:
         """The finite value (M or 1, 1) of a part that must be a single number."""
         values = self.evaluate(part)
         if values.size != len(values):
             raise lf.InputError(
-                f"{part.name} must be a single number, but its shape is {values.shape[1:]}. "
-                "For a mean or a spread that differs between observations, "
-                "use NonlinearRegression."
+                f"{part.name} must be a single number, but its shape is {values.shape[1:]}. {remedy}"
             )
         self.require(np.isfinite(values), f"{part.name} is not finite")
         return values.reshape(-1, 1)
 
     def require(self, valid: Any, fault: str, remedy: str = "") -> None:
         """Refuse the first node whose row of ``valid`` is not all true."""
-        if valid.all():
-            return
-        node = self.values[np.argwhere(~valid)[0, 0]]
-        where = ", ".join(map("{}={:.10g}".format, self.parameters, node))
-        raise lf.InputError(
+        if not valid.all():
+            raise self.refusal(np.argwhere(~valid)[0, 0], fault, remedy)
+
+    def refusal(self, row: int, fault: str, remedy: str = "") -> lf.InputError:
+        where = ", ".join(map("{}={:.10g}".format, self.parameters, self.values[row]))
+        return lf.InputError(
             f"{fault}{where and f' at the node {where}'}. "
             + (remedy or "Correct the model, or leave such values out of the set.")
         )

@@ -1,0 +1,99 @@
+"""Users' functions whose first argument is data and whose others are parameters."""
+
+import functools
+import inspect
+from collections.abc import Callable
+from typing import Any, NoReturn, Self
+
+import attrs
+import numpy as np
+from numpy.lib.mixins import NDArrayOperatorsMixin
+
+import leastfav as lf
+from leastfav_models.inputs import Nodes
+
+
+@attrs.frozen(eq=False, repr=False)
+class Function:
+    """``function(data, a, b, ...)``, as scipy.optimize.curve_fit takes it."""
+
+    name: str
+    parameters: tuple[str, ...]
+    function: Callable[..., Any]
+
+    @classmethod
+    def of(cls, given: Any, name: str) -> Self:
+        """Read a function, or the name of a registered component that builds one."""
+        if isinstance(given, cls):
+            return given
+        function = lf.create(given) if isinstance(given, str) else given
+        try:
+            data, *arguments = inspect.signature(function).parameters.values()
+        except (TypeError, ValueError):
+            raise lf.InputError(
+                f"{name} must be a function of the data and then of named parameters, such as "
+                f"lambda x, a, b: a + b * x, or a registered name, but it is {given!r}."
+            ) from None
+        if any(a.kind in (a.VAR_POSITIONAL, a.POSITIONAL_ONLY) for a in arguments) or (
+            data.kind not in (data.POSITIONAL_ONLY, data.POSITIONAL_OR_KEYWORD)
+        ):
+            raise lf.InputError(
+                f"Each parameter of {name} needs an argument with its own name. Wrap it, as in "
+                "lambda x, a, b: f(x, a, b)."
+            )
+        return cls(name, lf.argument_names(functools.partial(function, None), name), function)
+
+    def evaluate(self, data: lf.Array, nodes: Nodes) -> lf.Array:
+        """Its value (M, ...) at each node. It may be NaN or infinite."""
+        bound = functools.partial(self.function, lf.checks.read_only(data))
+        return nodes.evaluate(lf.Part(self.name, self.parameters, bound))
+
+    def is_affine(self, data: lf.Array) -> bool:
+        """Whether it does nothing with the parameters but add them and multiply them by data.
+
+        This is a proof, where trying values would miss a kink that lies elsewhere.
+        """
+        try:
+            with np.errstate(all="ignore"):
+                unknowns = dict.fromkeys(self.parameters, _Affine())
+                answer = self.function(lf.checks.read_only(data), **unknowns)
+        except Exception:  # whatever else it does to them raises, in a way of its own
+            return False
+        return _is_affine(answer)
+
+    def __repr__(self) -> str:
+        return f"<function of the data and {', '.join(self.parameters) or 'nothing else'}>"
+
+
+def function_or_part(given: Any, name: str) -> Function | lf.Part:
+    """A `Function` if ``given`` is one whose first argument is x, or else a part."""
+    if isinstance(given, Function):
+        return given
+    if callable(given) and lf.argument_names(given, name)[:1] == ("x",):
+        return Function.of(given, name)
+    return lf.Part.of(given, name)
+
+
+def parameters_of(*sources: Function | lf.Part) -> tuple[str, ...]:
+    return tuple(dict.fromkeys(name for source in sources for name in source.parameters))
+
+
+class _Affine(NDArrayOperatorsMixin):
+    """Stands for any affine function of the parameters, and allows only what keeps it so."""
+
+    def __array_ufunc__(self, ufunc: np.ufunc, method: str, *operands: Any, **options: Any) -> Any:
+        unknown = [_is_affine(operand) for operand in operands]
+        allowed = (
+            ufunc in (np.add, np.subtract, np.negative, np.positive)
+            or (ufunc is np.multiply and sum(unknown) == 1)
+            or (ufunc is np.divide and unknown == [True, False])
+        )
+        return self if allowed and method == "__call__" else NotImplemented
+
+    def __bool__(self) -> NoReturn:
+        raise TypeError("a branch on a parameter is not affine")
+
+
+def _is_affine(value: Any) -> bool:
+    """Whether ``value`` is, or is an array that holds, a stand-in."""
+    return any(isinstance(entry, _Affine) for entry in np.asarray(value, dtype=object).flat)
