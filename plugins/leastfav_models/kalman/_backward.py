@@ -9,119 +9,110 @@ from typing import Any
 
 import leastfav as lf
 from leastfav_models.kalman._lanes import (
-    add_dot,
-    add_scaled,
-    clear,
+    Lanes,
+    anywhere,
+    block,
     compiled,
-    copy,
     entry_point,
-    is_zero,
-    multiply,
-    transpose,
+    sandwich,
+    spread,
+    where,
 )
-
-Array = lf.Array
 
 
 @entry_point
 def run(
-    y: Array,
-    transposed: Array,
-    observation: Array,
-    history: Any,
-    places: Any,
-    moments: Array,
-    scratch: Any,
+    y: lf.Array, places: Any, dynamics: Any, histories: Any, slots: Any, outputs: Any, scratch: Any
 ) -> None:
-    """Write the means and variances of step t to ``moments[places[t]]``, unless that is -1."""
-    means, innovations, slots, covs, gains, weights, loadings, eliminations = history
-    pull, information, vector, other_vector, matrix, step, number = scratch
-    k, n = y.shape[1], transposed.shape[1]
-    size = k + n
+    """Write the means and variances of step t to ``moments[:, places[t]]``, unless that is -1."""
+    steps, k = y.shape
+    for b in range(len(slots)):
+        transition, _, _, observation, _, _ = block(dynamics, b)
+        means, innovations, covs, gains, weights, loadings, eliminations = block(histories, b)
+        (moments,) = block(outputs, b)
+        pull, information, row, work, back, moved, half = block(scratch, b)
+        size, total = means.shape[1], len(pull)
+        for t in range(steps - 1, -1, -1):
+            slot, place = slots[b, t], places[t]
+            if place >= 0:
+                for j in range(k, size):
+                    mean, variance = means[t, j], covs[slot, j, j]
+                    for p in range(k, total):
+                        row[p] = covs[slot, j, p] if p < size else loadings[slot, p - size, j - k]
+                        mean += row[p] * pull[p]
+                    variance -= _quadratic(work, information, row, k, total)
+                    moments[0, place, j - k] = mean
+                    moments[1, place, j - k] = where(0 > variance, 0.0, variance)
+                if place == 0:
+                    break
 
-    for t in range(len(y) - 1, -1, -1):
-        slot = slots[t]
-        if places[t] >= 0:
-            mean, variance = moments[places[t], 0], moments[places[t], 1]
-            copy(mean, means[t, k:])
-            for j in range(n):
-                copy(vector[:n], covs[slot, k + j, k:])
-                copy(variance[j : j + 1], vector[j:])
-                for q in range(loadings.shape[1]):
-                    copy(vector[n + q : n + q + 1], loadings[slot, q, j:])
-                add_dot(mean[j], vector[:-k], pull[k:], 1.0)
-                _combine(other_vector, information[k:], vector[:-k])
-                add_dot(variance[j], vector[:-k], other_vector[k:], -1.0)
-            if places[t] == 0:
-                return
+            for i in range(k - 1, -1, -1):
+                if y[t, i] != y[t, i]:
+                    continue
+                # r ← L' r + row × weight × innovation and N ← L' N L + weight × row row',
+                # where L = I − gain row'.
+                gain, weight = gains[slot, i], weights[slot, i]
+                surprise = weight * innovations[t, i]
+                for j in range(i, total):
+                    row[j] = spread(j == i)
+                    if k <= j < size:
+                        row[j] = observation[min(t, len(observation) - 1), i, j - k]
+                    if j < size:
+                        surprise -= gain[j] * pull[j]
+                curvature = weight + _quadratic(work, information, gain, i, size)
+                for j in range(i, total):
+                    pull[j] += row[j] * surprise
+                    for p in range(i, j + 1):
+                        change = row[j] * (curvature * row[p] - work[p]) - work[j] * row[p]
+                        information[j, p] = information[p, j] = information[j, p] + change
+                if total > size and anywhere(eliminations[slot, i, -1]):
+                    record = eliminations[slot, i]
+                    _recover(pull, information, record, row, work, innovations[t, i], i)
 
-        design = observation[min(t, len(observation) - 1)]
-        for i in range(k - 1, -1, -1):
-            if y[t, i] == y[t, i]:
-                gain, weight, innovation = gains[slot, i], weights[slot, i], innovations[t, i]
-                clear(vector)
-                copy(vector[k:size], design[i])
-                for w in range(len(weight)):
-                    vector[i, w] = 1.0
-                    number[w] = weight[w] * innovation[w]
-                add_dot(number, gain, pull, -1.0)
-                add_scaled(pull, vector, number, 1.0)
-                _inform(information, vector, gain, weight, other_vector)
-                if len(pull) > size and not is_zero(eliminations[slot, i, -1]):
-                    _recover(pull, information, eliminations[slot, i], vector, innovation, i)
-
-        # Back through the transition, which forgets the noises and leaves δ alone.
-        for j in range(n):
-            copy(step[k + j, k:size], transposed[min(t - 1, len(transposed) - 1), j])
-        clear(vector)
-        for j in range(k, len(pull)):
-            add_dot(vector[j], step[j], pull, 1.0)
-        copy(pull, vector)
-        multiply(matrix, step, information)
-        transpose(matrix)
-        multiply(information, step, matrix)
+            # Back through the transition, which forgets the noises and leaves δ alone.
+            step = min(t - 1, len(transition) - 1)
+            for j in range(total - k):
+                work[j] = spread(0.0)
+                for p in range(total - k):
+                    if max(j, p) < size - k:
+                        back[j, p] = transition[step, p, j]
+                    work[j] += back[j, p] * pull[k + p]
+            sandwich(moved, back, information, k, half)
+            for j in range(total):
+                pull[j] = work[j - k] if j >= k else spread(0.0)
+                for p in range(total):
+                    information[j, p] = moved[j - k, p - k] if min(j, p) >= k else spread(0.0)
 
 
 @compiled
-def _combine(out: Array, rows: Array, factors: Array) -> None:
-    clear(out)
-    for j in range(len(factors)):
-        if not is_zero(factors[j]):
-            add_scaled(out, rows[j], factors[j], 1.0)
+def _quadratic(product: Lanes, matrix: Lanes, vector: Lanes, start: int, stop: int) -> Lanes:
+    """v' × matrix × v, where v is ``vector`` from ``start`` to ``stop`` and 0 elsewhere.
 
-
-@compiled
-def _inform(information: Array, row: Array, gain: Array, weight: Array, work: Array) -> None:
-    """N ← L' N L + weight × row row', where L = I − gain row'."""
-    for side in range(2):
-        _combine(work, information, gain)
-        if side:
-            add_scaled(work, row, weight, -1.0)
-        for j in range(len(row)):
-            if not is_zero(row[j]):
-                add_scaled(information[j], work, row[j], -1.0)
-        transpose(information)
+    ``product`` gets matrix × v, from ``start`` on.
+    """
+    total = spread(0.0)
+    for j in range(start, len(matrix)):
+        entry = spread(0.0)
+        for p in range(start, stop):
+            entry += matrix[j, p] * vector[p]
+        product[j] = entry
+        if j < stop:
+            total += entry * vector[j]
+    return total
 
 
 @compiled
 def _recover(
-    pull: Array, information: Array, record: Array, row: Array, innovation: Array, i: int
+    pull: Lanes, information: Lanes, record: Lanes, row: Lanes, work: Lanes, rest: Lanes, i: int
 ) -> None:
-    """Back-substitute for the unknown that channel i eliminated."""
+    """Back-substitute for the unknown that channel i eliminated; ``rest`` is its innovation."""
     total = len(pull)
-    for w in range(len(innovation)):
-        if record[-1, w] == 0:
-            continue
-        p = int(record[-1, w])
-        effect, rest, explained = record[p, w], innovation[w], 0.0
+    unexplained = _quadratic(work, information, record, i, total) - record[-2]
+    for j in range(i, total):
+        rest -= record[j] * pull[j]
+    for p in range(i + 1, total):
+        chosen, effect = record[-1] == p, record[p]
+        pull[p] = where(chosen, rest / effect, pull[p])
         for j in range(i, total):
-            if j != p:
-                rest -= record[j, w] * pull[j, w]
-                shared = 0.0
-                for other in range(i, total):
-                    if other != p:
-                        shared += information[j, other, w] * record[other, w]
-                explained += record[j, w] * shared
-                information[j, p, w] = information[p, j, w] = (row[j, w] - shared) / effect
-        pull[p, w] = rest / effect
-        information[p, p, w] = (explained - record[-2, w]) / (effect * effect)
+            entry = (unexplained / effect if j == p else row[j] - work[j]) / effect
+            information[j, p] = information[p, j] = where(chosen, entry, information[j, p])

@@ -9,20 +9,18 @@ on δ is spent on eliminating one of them, as in Gaussian elimination.
 
 from typing import Any
 
-import numpy as np
-
 import leastfav as lf
 from leastfav_models.kalman._lanes import (
-    add_dot,
-    add_scaled,
-    clear,
+    Lanes,
+    anywhere,
+    block,
     compiled,
-    copy,
     entry_point,
-    is_zero,
-    mirror,
-    multiply,
-    transpose,
+    log,
+    magnitude,
+    sandwich,
+    spread,
+    where,
 )
 
 _SETTLED = 2e-14
@@ -32,235 +30,253 @@ _CANCELLED = 1e-11
 _ROUNDING = 1e-14
 """A variance this small beside its value before the step's other channels is zero."""
 
-Array = lf.Array
-
 
 @entry_point
-def run(y: Array, burn: int, system: Any, history: Any, totals: Any, scratch: Any) -> None:
-    """Filter ``y`` (T, k). The tuples are described in `leastfav_models.kalman.filtering`."""
-    transition, process_cov, state_offset, observation, noise_cov, observation_offset = system
-    means, innovations, slots, covs, gains, weights, loadings, eliminations = history
-    squares, logs, mantissas, exponents, faults, unresolved = totals
-    state, state_cov, loading, square, other_square, reach, floors, variance = scratch
+def run(
+    y: lf.Array,
+    changes: Any,
+    burn: int,
+    dynamics: Any,
+    starts: Any,
+    histories: Any,
+    slots: Any,
+    outcomes: Any,
+    scratch: Any,
+) -> None:
+    """Filter ``y`` (T, k) for each block of nodes; `filtering` describes the tuples.
+
+    ``changes[t]`` is the first later step whose gaps or covariance recursion differ from t's.
+    """
     steps, k = y.shape
-    varies = len(transition) * len(process_cov) * len(observation) * len(noise_cov) > 1
-    diffuse, steady, slot, repeats = len(loading) > 0, False, 0, 0
-
-    for t in range(steps):
-        now, design = min(t, len(means) - 1), observation[min(t, len(observation) - 1)]
-        mean, innovation = means[now], innovations[now]
-        regular = True
-        if not steady:
-            slot = now
-            _begin(covs[slot], noise_cov[min(t, len(noise_cov) - 1)], state_cov, design, floors)
-        slots[now] = slot
-        cov, gain, weight = covs[slot], gains[slot], weights[slot]
-        clear(mean[:k])
-        copy(mean[k:], state)
-
-        offset = observation_offset[min(t, len(observation_offset) - 1)]
-        for i in range(k):
-            value = y[t, i]
-            if value != value:
-                continue
-            for w in range(state.shape[1]):
-                innovation[i, w] = value - offset[i, w] - mean[i, w]
-            add_dot(innovation[i], design[i], mean[k:], -1.0)
-            if not steady:
-                _observe(reach, cov, design[i], i)
-                if not _weigh(weight[i], gain[i], variance, reach, design[i], i, floors[i]):
-                    regular = False
-                if diffuse:
-                    record = eliminations[slot, i]
-                    _eliminate(
-                        record, loading, design[i], reach, variance, gain[i], weight[i], unresolved
-                    )
-                if not regular and t >= burn:
-                    _find_faults(faults, variance, floors[i], innovation[i], value)
-                if t >= burn:
-                    _multiply_up(mantissas, exponents, variance)
-                _condition(cov, gain[i], reach, design[i], i)
-            if t >= burn:
-                for w in range(state.shape[1]):
-                    squares[w] += innovation[i, w] * innovation[i, w] * weight[i, w]
-            add_scaled(mean[i + 1 :], gain[i, i + 1 :], innovation[i], 1.0)
-
-        step = transition[min(t, len(transition) - 1)]
-        copy(state, state_offset[min(t, len(state_offset) - 1)])
-        for j in range(len(state)):
-            add_dot(state[j], step[j], mean[k:], 1.0)
-
-        same_gaps = t + 1 < steps
-        for i in range(k):
-            same_gaps = same_gaps and np.isnan(y[t, i]) == np.isnan(y[t + 1, i])
-        if steady:
-            repeats += 1
-            if not same_gaps:
+    moved, work, reach, floors, variances = block(scratch, 0)
+    for b in range(len(slots)):
+        transition, process_cov, state_offset, observation, noise_cov, offset = block(dynamics, b)
+        state, state_cov = block(starts, b)
+        means, innovations, covs, gains, weights, loadings, eliminations = block(histories, b)
+        totals, loading, unresolved = block(outcomes, b)
+        n, diffuse = len(state), len(loading) > 0
+        total, product = spread(0.0), spread(1.0)
+        t, slot, steady = 0, 0, False
+        while t < steps:
+            stop = t + 1
+            if steady:
+                stop = changes[t]
                 for i in range(k):
                     if y[t, i] == y[t, i]:
-                        for w in range(len(logs)):
-                            logs[w] -= repeats * np.log(weight[i, w])
-                steady, repeats = False, 0
-        else:
-            multiply(square, step, cov[k:])
-            transpose(square)
-            multiply(other_square, step, square)
-            settled = _advance(state_cov, other_square, process_cov[min(t, len(process_cov) - 1)])
-            steady = settled and same_gaps and regular and t >= burn and not (varies or diffuse)
-            if diffuse:
-                diffuse = _move_loading(loading, loadings[slot], step, k)
+                        total += (stop - t) * log(variances[i])
+            else:
+                slot = min(t, len(covs) - 1)
+                cov, design = covs[slot], observation[min(t, len(observation) - 1)]
+                _join(cov, noise_cov[min(t, len(noise_cov) - 1)], state_cov, design, floors)
+                for i in range(k):
+                    if y[t, i] != y[t, i]:
+                        continue
+                    row, gain = design[i], gains[slot, i]
+                    variance = _observe(reach, cov, row, i)
+                    weight = where(variance > floors[i], 1 / variance, 0.0)
+                    for j in range(i, k + n):
+                        gain[j] = reach[j] * weight
+                    if diffuse:
+                        record = eliminations[slot, i]
+                        effect = _eliminate(record, loading, unresolved, row, reach, variance, gain)
+                        variance = where(effect, effect * effect, variance)
+                        weight, floors[i] = (
+                            where(effect, 0.0, weight),
+                            where(effect, 0.0, floors[i]),
+                        )
+                    _condition(cov, gain, reach, row, i)
+                    weights[slot, i], variances[i] = weight, variance
+                    if t >= burn:
+                        # Variances are multiplied up, with a logarithm only when that runs over.
+                        grown = product * variance
+                        if anywhere((grown > 1e150) + (1e-150 > magnitude(grown))):
+                            total, grown = total + log(product), variance
+                        product = grown
+
+            if steady and k == n == len(state_offset) == len(offset) == 1 and y[t, 0] == y[t, 0]:
+                # The commonest case by far, kept in registers.
+                x, z, shift, push = state[0], observation[0, 0, 0], offset[0, 0], state_offset[0, 0]
+                a, g, squares = transition[0, 0, 0], gains[slot, 0, 1], spread(0.0)
+                for s in range(t, stop):
+                    error = y[s, 0] - shift - z * x
+                    squares += error * error
+                    x += g * error
+                    if len(means) > 1:
+                        slots[b, s], means[s, 1], innovations[s, 0] = slot, x, error
+                    x = a * x + push
+                state[0], total = x, total + squares * weights[slot, 0]
+            else:
+                for s in range(t, stop):
+                    now, seen = min(s, len(means) - 1), min(s, len(observation) - 1)
+                    slots[b, now] = slot
+                    for j in range(k + n):
+                        means[now, j] = state[j - k] if j >= k else spread(0.0)
+                    for i in range(k):
+                        if y[s, i] == y[s, i]:
+                            error = y[s, i] - offset[min(s, len(offset) - 1), i] - means[now, i]
+                            for j in range(n):
+                                error -= observation[seen, i, j] * means[now, k + j]
+                            innovations[now, i] = error
+                            if s >= burn:
+                                total += error * error * weights[slot, i]
+                            for j in range(i + 1, k + n):
+                                means[now, j] += gains[slot, i, j] * error
+                    step = min(s, len(transition) - 1)
+                    for i in range(n):
+                        x = state_offset[min(s, len(state_offset) - 1), i]
+                        for j in range(n):
+                            x += transition[step, i, j] * means[now, k + j]
+                        state[i] = x
+
+            if steady:
+                steady = False
+            else:
+                regular = t < burn or _check(totals, y[t], innovations[slot], variances, floors)
+                matrix = transition[min(t, len(transition) - 1)]
+                sandwich(moved, matrix, covs[slot], k, work)
+                settled = _advance(state_cov, moved, process_cov[min(t, len(process_cov) - 1)])
+                steady = settled and regular and t >= burn and changes[t] > stop and not diffuse
+                if diffuse:
+                    diffuse = _move_loading(loading, loadings[slot], matrix, k)
+            t = stop
+        totals[0] = total + log(product)
 
 
 @compiled
-def _begin(cov: Array, noise_cov: Array, state_cov: Array, design: Array, floors: Array) -> None:
+def _join(cov: Lanes, noise_cov: Lanes, state_cov: Lanes, design: Lanes, floors: Lanes) -> None:
     """Join the two covariances, and find the level of rounding in each channel's variance."""
-    k = len(noise_cov)
+    k, n = design.shape
     for i in range(k):
-        copy(cov[i, :k], noise_cov[i])
-        clear(cov[i, k:])
-        for w in range(floors.shape[1]):
-            floors[i, w] = _ROUNDING * abs(noise_cov[i, i, w]) + 1e-300
-    for j in range(len(state_cov)):
-        clear(cov[k + j, :k])
-        copy(cov[k + j, k:], state_cov[j])
-        for i in range(k):
-            for w in range(floors.shape[1]):
-                floors[i, w] += _ROUNDING * design[i, j, w] * design[i, j, w] * state_cov[j, j, w]
+        for j in range(k):
+            cov[i, j] = noise_cov[i, j]
+        scale = magnitude(noise_cov[i, i])
+        for j in range(n):
+            cov[i, k + j] = cov[k + j, i] = spread(0.0)
+            scale += design[i, j] * design[i, j] * state_cov[j, j]
+        floors[i] = _ROUNDING * scale + 1e-300
+    for i in range(n):
+        for j in range(n):
+            cov[k + i, k + j] = state_cov[i, j]
 
 
 @compiled
-def _observe(reach: Array, cov: Array, row: Array, i: int) -> None:
-    """The covariance of channel i with each entry from i on."""
-    k = len(cov) - len(row)
-    copy(reach[i:], cov[i, i:])
-    for j in range(len(row)):
-        if not is_zero(row[j]):
-            add_scaled(reach[i:], cov[k + j, i:], row[j], 1.0)
+def _observe(reach: Lanes, cov: Lanes, row: Lanes, i: int) -> Lanes:
+    """Channel i's variance. ``reach`` gets its covariance with each entry from i on."""
+    k, variance = len(cov) - len(row), spread(0.0)
+    for entry in range(i, len(cov)):
+        total = cov[i, entry]
+        for j in range(len(row)):
+            total += row[j] * cov[k + j, entry]
+        reach[entry] = total
+        if entry >= k:
+            variance += row[entry - k] * total
+    return variance + reach[i]
 
 
 @compiled
-def _weigh(
-    weight: Array, gain: Array, variance: Array, reach: Array, row: Array, i: int, floor: Array
-) -> bool:
-    """Find a channel's variance, its reciprocal and the gain. Is it positive in every lane?"""
-    for w in range(len(variance)):
-        variance[w] = reach[i, w]
-    add_dot(variance, row, reach[len(reach) - len(row) :], 1.0)
-    positive = 0
-    for w in range(len(variance)):
-        positive += variance[w] > floor[w]
-        weight[w] = 1 / variance[w] if variance[w] > floor[w] else 0.0
-    clear(gain)
-    add_scaled(gain[i:], reach[i:], weight, 1.0)
-    return positive == len(variance)
-
-
-@compiled
-def _condition(cov: Array, gain: Array, reach: Array, row: Array, i: int) -> None:
+def _condition(cov: Lanes, gain: Lanes, reach: Lanes, row: Lanes, i: int) -> None:
     """Joseph's update, one side at a time: it holds for any gain, and survives exact sensors."""
-    for j in range(i, len(cov)):
-        add_scaled(cov[j, i + 1 :], gain[i + 1 :], reach[j], -1.0)
-    _observe(reach, cov, row, i)
-    for j in range(i + 1, len(cov)):
-        add_scaled(cov[j, j:], reach[j:], gain[j], -1.0)
-    mirror(cov, i + 1)
+    k = len(cov) - len(row)
+    for entry in range(i + 1, len(cov)):
+        share = gain[entry]
+        rest = cov[entry, i] - share * reach[i]
+        for j in range(i + 1, len(cov)):
+            cov[entry, j] = value = cov[entry, j] - share * reach[j]
+            if j >= k:
+                rest += value * row[j - k]
+        for j in range(i + 1, entry + 1):
+            cov[entry, j] -= rest * gain[j]
+    for entry in range(i + 1, len(cov)):
+        for j in range(i + 1, entry):
+            cov[j, entry] = cov[entry, j]
 
 
 @compiled
-def _advance(state_cov: Array, moved: Array, process_cov: Array) -> bool:
+def _advance(state_cov: Lanes, moved: Lanes, process_cov: Lanes) -> bool:
     """Replace the state's covariance by the next step's. Is it unchanged in every lane?"""
-    changed = 0
-    for i in range(len(moved) - 1, -1, -1):
-        for j in range(i, len(moved)):
-            for w in range(moved.shape[2]):
-                moved[i, j, w] += process_cov[i, j, w]
-            if not changed:
-                for w in range(moved.shape[2]):
-                    # The ratios keep the test free of units and of underflow.
-                    change = (moved[i, j, w] - state_cov[i, j, w]) / _SETTLED
-                    changed += abs(change / moved[i, i, w] * (change / moved[j, j, w])) > 1
-        copy(state_cov[i, i:], moved[i, i:])
-    mirror(state_cov, 0)
-    return changed == 0
+    settled = True
+    for i in range(len(moved)):
+        for j in range(i, -1, -1):
+            new = moved[i, j] + process_cov[i, j]
+            change = (new - state_cov[i, j]) * (1 / _SETTLED)
+            state_cov[i, j] = state_cov[j, i] = new
+            if settled:
+                settled = not anywhere(change / state_cov[i, i] * (change / state_cov[j, j]) > 1)
+    return settled
 
 
 @compiled
-def _multiply_up(mantissas: Array, exponents: Any, factors: Array) -> None:
-    """Keep a product as mantissa × 2^exponent, so that it needs one logarithm in the end."""
-    for w in range(len(factors)):
-        bits = np.float64(mantissas[w] * factors[w]).view(np.int64)
-        exponents[w] += (bits >> 52) - 1023
-        mantissas[w] = np.int64(bits & (2**52 - 1) | 1023 << 52).view(np.float64)
-
-
-@compiled
-def _find_faults(
-    faults: Array, variance: Array, floor: Array, innovation: Array, value: float
-) -> None:
-    """Where an observation has no variance, mark it impossible (0) or without a density (1)."""
-    for w in range(len(variance)):
-        if not variance[w] > floor[w]:
-            missed = innovation[w] * innovation[w] > 1e6 * floor[w] + 1e-26 * value * value
-            faults[0 if missed and variance[w] == variance[w] else 1, w] = 1
+def _check(totals: Lanes, y: lf.Array, innovations: Lanes, variances: Lanes, floors: Lanes) -> bool:
+    """Has every observation a variance? If not, count it as impossible or as without density."""
+    regular = True
+    for i in range(len(y)):
+        vanished = 1 - (variances[i] > floors[i])
+        if y[i] == y[i] and anywhere(vanished):
+            missed = innovations[i] * innovations[i] > 1e6 * floors[i] + 1e-26 * y[i] * y[i]
+            totals[1] += vanished * missed
+            totals[2] += vanished
+            regular = False
+    return regular
 
 
 @compiled
 def _eliminate(
-    record: Array,
-    loading: Array,
-    row: Array,
-    reach: Array,
-    variance: Array,
-    gain: Array,
-    weight: Array,
-    unresolved: Array,
-) -> None:
-    """In lanes where a channel depends on δ, solve it for the unknown that it depends on most.
+    record: Lanes,
+    loading: Lanes,
+    unresolved: Lanes,
+    row: Lanes,
+    reach: Lanes,
+    variance: Lanes,
+    gain: Lanes,
+) -> Lanes:
+    """Solve a channel for the unknown on which it depends most, and return that dependence.
 
-    ``loading[q]`` holds the effect of unknown q on the k + n entries and then on the original δ.
-    ``record`` keeps, for the smoother, ``reach``, the channel's dependence on each unknown, its
-    variance, and the row of the unknown that was eliminated (0 if none was).
+    Lanes in which it depends on none are left alone. ``loading[q]`` holds the effect of unknown q
+    on the k + n entries and then on the original δ. ``record`` keeps, for the smoother, ``reach``,
+    the dependence on each unknown, the variance, and the place of the eliminated unknown or 0.
     """
     size, unknowns = len(reach), len(loading)
-    k = size - len(row)
-    copy(record[:size], reach)
-    for w in range(len(variance)):
-        pivot, largest = -1, 0.0
+    largest = place = spread(0.0)
+    for q in range(unknowns):
+        record[size + q] = effect = _clean_dot(row, loading[q], size - len(row))
+        larger = magnitude(effect) > magnitude(largest)
+        largest, place = where(larger, effect, largest), where(larger, size + q, place)
+    record[-2], record[-1] = variance, place
+    for j in range(size + unknowns):
+        share = spread(0.0)
         for q in range(unknowns):
-            record[size + q, w] = effect = _clean_dot(row, loading[q, k:], w)
-            if abs(effect) > largest:
-                pivot, largest = q, abs(effect)
-        record[-1, w] = 0
-        if pivot < 0:
-            continue
-        record[-2, w], record[-1, w] = variance[w], size + pivot
-        for j in range(loading.shape[1]):
-            share = loading[pivot, j, w] / record[size + pivot, w]
-            if j < size:
-                gain[j, w] = share
-            for q in range(unknowns):
-                rest = loading[q, j, w] - share * record[size + q, w]
-                loading[q, j, w] = rest if abs(rest) > _CANCELLED * abs(loading[q, j, w]) else 0.0
-        variance[w], weight[w], unresolved[pivot, w] = largest * largest, 0.0, 0.0
+            share = where(place == size + q, loading[q, j] / largest, share)
+        for q in range(unknowns):
+            loading[q, j] = _cleaned(loading[q, j] - share * record[size + q], loading[q, j])
+        if j < size:
+            record[j], gain[j] = reach[j], where(place, share, gain[j])
+        else:
+            unresolved[j - size] -= place == j
+    return largest
 
 
 @compiled
-def _move_loading(loading: Array, filtered: Array, step: Array, k: int) -> bool:
+def _move_loading(loading: Lanes, filtered: Lanes, transition: Lanes, k: int) -> bool:
     """Carry the loading on to the next step. Does any state still depend on δ?"""
     remains = False
     for q in range(len(loading)):
-        copy(filtered[q], loading[q, k:])
-        for j in range(len(step)):
-            for w in range(step.shape[2]):
-                loading[q, k + j, w] = moved = _clean_dot(step[j], filtered[q], w)
-                remains = remains or moved != 0
+        for j in range(len(transition)):
+            filtered[q, j] = loading[q, k + j]
+        for j in range(len(transition)):
+            loading[q, k + j] = moved = _clean_dot(transition[j], filtered[q], 0)
+            remains |= anywhere(moved)
     return remains
 
 
 @compiled
-def _clean_dot(left: Array, right: Array, w: int) -> float:
-    total = magnitude = 0.0
+def _clean_dot(left: Lanes, right: Lanes, skip: int) -> Lanes:
+    total = terms = spread(0.0)
     for j in range(len(left)):
-        total += left[j, w] * right[j, w]
-        magnitude += abs(left[j, w] * right[j, w])
-    return total if abs(total) > _CANCELLED * magnitude else 0.0
+        term = left[j] * right[skip + j]
+        total, terms = total + term, terms + magnitude(term)
+    return _cleaned(total, terms)
+
+
+@compiled
+def _cleaned(total: Lanes, term: Lanes) -> Lanes:
+    return where(magnitude(total) > _CANCELLED * magnitude(term), total, 0.0)

@@ -1,4 +1,7 @@
-"""One run of the filter over a block of nodes, and what can be read from it."""
+"""One run of the filter over a group of nodes, and what can be read from it.
+
+The compiled loops take arrays shaped (blocks or 1, ..., WIDTH), which are called blocked here.
+"""
 
 import math
 from collections.abc import Iterator
@@ -9,127 +12,133 @@ import numpy as np
 
 import leastfav as lf
 from leastfav_models.inputs import Nodes, slices
+from leastfav_models.kalman import WIDTH
 from leastfav_models.kalman.systems import Dynamics, Systems
 from leastfav_models.noise import LOG_SQRT_2PI
 
-_CACHE_CELLS = 16_384
-_RECORD_CELLS = 2_000_000
-_MOST_LANES = 256
+_GROUP_CELLS = 500_000
 
 
 class History(NamedTuple):
-    """The filter's record, of every step or only of the latest. The last axis is the lane.
+    """The filter's blocked record: of every step, or only of the latest.
 
-    Steps in a steady state share their covariances, so those are found through ``slots``.
+    Steps in a steady state share their covariances, which are found through a slot for each step.
     """
 
     means: lf.Array  # (T, k + n), after the step's observations
     innovations: lf.Array  # (T, k)
-    slots: Any  # (T,), with no lane axis
     covs: lf.Array  # (slot, k + n, k + n), after the step's observations
     gains: lf.Array  # (slot, k, k + n)
-    weights: lf.Array  # (slot, k): 1 / the innovation's variance, and 0 while it is infinite
+    weights: lf.Array  # (slot, k): 1 / the innovation's variance, and 0 while that is infinite
     loadings: lf.Array  # (slot, d, n), after the step's observations
     eliminations: lf.Array  # (slot, k, k + n + d + 2)
 
 
-class Totals(NamedTuple):
-    """The log-likelihood's sums. The variances multiply to exp(logs) × mantissas × 2^exponents."""
+class Outcome(NamedTuple):
+    """What the filter ends with, blocked."""
 
-    squares: lf.Array
-    logs: lf.Array
-    mantissas: lf.Array
-    exponents: Any
-    faults: lf.Array  # (2,): the sample is impossible; it has no density
-    unresolved: lf.Array  # (d,): 1 for each diffuse unknown that the sample says nothing about
+    totals: lf.Array  # (3,): −2 log L less its constant; impossible and noiseless observations
+    loading: lf.Array  # (d, k + n + d): it ends in the directions of δ that stay unknown
+    unresolved: lf.Array  # (d,): 1 for each unknown that was never eliminated
 
 
 @attrs.frozen(eq=False)
 class Filtered:
-    """The filter's findings for a block of nodes. Methods answer with the node as first axis."""
+    """The filter's findings. Methods answer with the node as their first axis."""
 
     y: lf.Array
     burn: int
     nodes: Nodes
     dynamics: Dynamics
     history: History
-    totals: Totals
-    unseen: lf.Array
-    """(d, d, lanes): the directions of the diffuse start that the sample leaves unknown."""
+    slots: Any
+    outcome: Outcome
 
     def log_likelihood(self) -> lf.Array:
-        squares, logs, mantissas, exponents, faults, unresolved = self.totals
-        count = np.count_nonzero(~np.isnan(self.y[self.burn :]))
-        total = squares + logs + np.log(mantissas) + exponents * math.log(2)
-        if unresolved.any():
+        total, impossible, _ = self._unblock(self.outcome.totals).T
+        if self.outcome.unresolved.any():
             # Elimination leaves a skewed basis, and the convention is an orthonormal one.
-            gram = np.einsum("pjw,qjw->wpq", self.unseen, self.unseen)
-            total += np.linalg.slogdet(
-                gram + np.eye(len(unresolved)) * (1 - unresolved.T[:, None])
-            )[1]
-        answer: lf.Array = np.where(faults[0], -np.inf, -total / 2 - count * LOG_SQRT_2PI)
+            unresolved = self._unblock(self.outcome.unresolved)
+            unseen = self._unblock(self.outcome.loading)[..., -unresolved.shape[1] :]
+            gram = unseen @ unseen.mT + np.eye(unresolved.shape[1]) * (1 - unresolved[:, None])
+            total = total + np.linalg.slogdet(gram)[1]
+        count = np.count_nonzero(~np.isnan(self.y[self.burn :]))
+        answer: lf.Array = np.where(impossible, -np.inf, -total / 2 - count * LOG_SQRT_2PI)
         self._require_density(~np.isnan(answer))
         return answer
 
     def residuals(self) -> lf.Array:
         """Standardised innovations: NaN if spent on a diffuse start, and inf if impossible."""
         self._require_density()
-        history, present = self.history, ~np.isnan(self.y)
+        present = ~np.isnan(self.y)
         present[: self.burn] = False
-        weights = history.weights[history.slots][present]
-        residuals = np.where(weights > 0, history.innovations[present] * np.sqrt(weights), np.nan)
-        return np.where(self.totals.faults[0], np.inf, residuals).T
-
-    def filtered(self, times: Any) -> tuple[lf.Array, lf.Array, lf.Array]:
-        """The state's mean, covariance and diffuse loading at ``times``, with lanes last."""
-        history, k = self.history, self.y.shape[1]
-        slots = history.slots[times]
-        return history.means[times, k:], history.covs[slots, k:, k:], history.loadings[slots]
+        weights = self._at(self.history.weights, slice(None))
+        residuals = self._unblock(self.history.innovations) * np.sqrt(weights)
+        residuals[weights == 0] = np.nan
+        residuals[self._unblock(self.outcome.totals)[:, 1] > 0] = np.inf
+        return residuals[:, present]
 
     def filtered_moments(self, times: Any) -> lf.Array:
-        """Means and variances (lanes, 2, t, n). A state that is still diffuse has variance inf."""
-        mean, cov, loading = self.filtered(times)
-        variance = np.where(loading.any(axis=1), np.inf, np.einsum("tjjw->tjw", cov))
-        return _nodes_first(np.stack([mean, variance], axis=1))
+        """Means and variances (M, 2, t, n). A state that is still diffuse has variance inf."""
+        mean, cov, loading = self._state(times)
+        variance = np.diagonal(cov, axis1=2, axis2=3).clip(0)
+        return np.stack([mean, np.where(loading.any(axis=2), np.inf, variance)], axis=1)
 
     def smoothed_moments(self, times: Any) -> lf.Array:
-        """Means and variances (lanes, 2, t, n), given the whole sample."""
+        """Means and variances (M, 2, t, n), given the whole sample."""
         from leastfav_models.kalman import _backward
 
-        distinct, order = np.unique(times, return_inverse=True)
+        blocks, _, d, n, _ = self.history.loadings.shape
+        if self.outcome.unresolved.any():
+            resolved = ~self._unblock(self.outcome.unresolved).any(axis=1)
+            self._require_known(resolved | ~self._state(times)[2].any(axis=(1, 2, 3)))
         places = np.full(len(self.y), -1)
-        places[distinct] = np.arange(len(distinct))
-        _, d, n, lanes = self.history.loadings.shape
-        total = self.y.shape[1] + n + d
-        vector, matrix = (total, lanes), (total, total, lanes)
-        scratch = tuple(map(np.zeros, (vector, matrix, vector, vector, matrix, matrix, lanes)))
-        scratch[5][range(total - d, total), range(total - d, total)] = 1
-        moments = np.empty((len(distinct), 2, n, lanes))
-        transposed = np.ascontiguousarray(self.dynamics.transition.swapaxes(1, 2))
-        observation = self.dynamics.observation
+        places[times] = 0
+        places[places == 0] = np.arange(count := np.count_nonzero(places == 0))
+        total, square = self.y.shape[1] + n + d, (n + d, n + d)
+        shapes = (total,), (total, total), (total,), (total,), square, square, square
+        scratch = tuple(np.zeros((blocks, *shape, WIDTH)) for shape in shapes)
+        scratch[4][:] = np.eye(n + d)[..., None]
+        moments = np.empty((blocks, 2, count, n, WIDTH))
+        history = tuple(self.history)
         _backward.run(
-            self.y, transposed, observation, tuple(self.history), places, moments, scratch
+            self.y, places, tuple(self.dynamics), history, self.slots, (moments,), scratch
         )
-        if self.totals.unresolved.any():
-            self._require_known(
-                np.einsum("tqjw,qw->w", np.abs(self.filtered(times)[2]), self.totals.unresolved)
-                == 0
-            )
-        return _nodes_first(moments[order])
+        in_order = np.array_equal(places[times], np.arange(count))
+        return self._unblock(moments if in_order else moments[:, :, places[times]])
 
     def forecast(self, times: Any, *, noisy: bool) -> lf.Array:
-        """Means and variances (lanes, 2, t, k) of the observations at steps that have none."""
-        mean, cov, loading = self.filtered(times)
-        design, noise_cov, offset = (p[np.minimum(times, len(p) - 1)] for p in self.dynamics[3:])
-        effect, terms = (
-            np.einsum("tijw,tqjw->wtiq", *pair)
-            for pair in ((design, loading), (np.abs(design), np.abs(loading)))
+        """Means and variances (M, 2, t, k) of the observations at steps that have none."""
+        mean, cov, loading = self._state(times)
+        design, noise_cov, offset = (
+            self._unblock(part[:, np.minimum(times, part.shape[1] - 1)])
+            for part in self.dynamics[3:]
         )
-        self._require_known(np.abs(effect) <= 1e-10 * terms)
-        variance = np.einsum("tijw,tijw->tiw", np.einsum("tilw,tljw->tijw", design, cov), design)
-        variance += noisy * np.einsum("tiiw->tiw", noise_cov)
-        mean = np.einsum("tijw,tjw->tiw", design, mean) + offset
-        return _nodes_first(np.stack([mean, variance], axis=1))
+        self._require_known(
+            np.abs(design @ loading.mT) <= 1e-10 * np.abs(design) @ np.abs(loading.mT)
+        )
+        variance = (design @ cov * design).sum(axis=3).clip(0)
+        variance += noisy * np.diagonal(noise_cov, axis1=2, axis2=3)
+        return np.stack([(design @ mean[..., None])[..., 0] + offset, variance], axis=1)
+
+    def _state(self, times: Any) -> tuple[lf.Array, lf.Array, lf.Array]:
+        """The filtered state's mean, covariance and diffuse loading."""
+        history, k = self.history, self.y.shape[1]
+        cov, loading = (
+            self._at(history.covs[:, :, k:, k:], times),
+            self._at(history.loadings, times),
+        )
+        return self._unblock(history.means[:, times, k:]), cov, loading
+
+    def _at(self, by_slot: lf.Array, times: Any) -> lf.Array:
+        return self._unblock(by_slot[np.arange(len(self.slots))[:, None], self.slots[:, times]])
+
+    def _unblock(self, blocked: lf.Array) -> lf.Array:
+        """(M, ...) from a blocked array. One block stands for all."""
+        rows = blocked.transpose(0, -1, *range(1, blocked.ndim - 1))
+        if len(rows) < len(self.slots):
+            return np.broadcast_to(rows[0, 0], (len(self.nodes), *rows.shape[2:]))
+        return rows.reshape(len(rows) * WIDTH, *rows.shape[2:])[: len(self.nodes)]
 
     def _require_known(self, known: Any) -> None:
         self.nodes.require(
@@ -138,10 +147,10 @@ class Filtered:
             "Use a longer series, drop states that are never observed, or give initial_cov.",
         )
 
-    def _require_density(self, finite: Any = True) -> None:
-        impossible, singular = self.totals.faults
+    def _require_density(self, defined: Any = True) -> None:
+        _, impossible, noiseless = self._unblock(self.outcome.totals).T
         self.nodes.require(
-            finite & (singular <= impossible),
+            defined & ((noiseless == 0) | (impossible > 0)),
             "y has no density, because the variance of an observation is zero, overflows, or is "
             "lost to rounding",
             'Add noise, drop a redundant channel, use "diffuse" for a huge initial_cov, '
@@ -149,62 +158,78 @@ class Filtered:
         )
 
 
-def filter_blocks(
+def filter_groups(
     y: lf.Array, systems: Systems, nodes: Nodes, *, burn: int, record: bool
 ) -> Iterator[Filtered]:
-    """Run the filter on blocks of nodes that fit the cache. ``record`` keeps every step."""
+    """Run the filter on groups of nodes, in bounded memory. ``record`` keeps every step."""
     systems.check_sample(y)
-    size = systems.channels + systems.states
-    stored = sum(part[0].size for part in systems.dynamics)
-    if record:
-        stored += len(y) * 2 * size * (size + len(systems.diffuse))
-    lf.checks.within_memory([stored], "The filter's record of one node", "Use a shorter series.")
-    lanes = min(_MOST_LANES, max(32, _CACHE_CELLS // size**2), _RECORD_CELLS // stored)
-    # Blocks of nearly equal width, in whole SIMD registers where there is room for that.
-    lanes = math.ceil(len(nodes) / math.ceil(len(nodes) / max(lanes, 1)))
-    for rows in slices(len(nodes), lanes + -lanes % (16 if lanes > 8 else 1)):
-        yield _filter(y, systems, nodes[rows], rows, burn, len(y) if record else 1)
+    size = systems.channels + systems.states + len(systems.diffuse)
+    stored = size**2 * (len(y) if record else 1)
+    stored += sum(part[0].size for part in systems.dynamics if len(part) > 1)
+    remedy = "Use a shorter series or a smaller state."
+    lf.checks.within_memory([WIDTH, stored], "The filter's record of one block of nodes", remedy)
+    changes = _changes(y, systems.dynamics)
+    for rows in slices(len(nodes), WIDTH * max(_GROUP_CELLS // (WIDTH * stored), 1)):
+        yield _filter(y, changes, burn, systems, nodes, rows, record=record)
+
+
+def _changes(y: lf.Array, dynamics: Dynamics) -> Any:
+    """For each step, the first later one with other gaps or, possibly, other matrices."""
+    matrices = dynamics.transition, dynamics.process_cov, dynamics.observation, dynamics.noise_cov
+    if any(part.shape[1] > 1 for part in matrices):
+        return np.arange(1, len(y) + 1)
+    changes = np.full(len(y), len(y))
+    if (gaps := np.isnan(y)).any():
+        last = np.flatnonzero((gaps[1:] != gaps[:-1]).any(axis=1))
+        changes[last] = last + 1
+        np.minimum.accumulate(changes[::-1], out=changes[::-1])
+    return changes
 
 
 def _filter(
-    y: lf.Array, systems: Systems, nodes: Nodes, rows: slice, burn: int, kept: int
+    y: lf.Array,
+    changes: Any,
+    burn: int,
+    systems: Systems,
+    nodes: Nodes,
+    rows: slice,
+    *,
+    record: bool,
 ) -> Filtered:
     from leastfav_models.kalman import _forward
 
-    k, n, d, lanes = systems.channels, systems.states, len(systems.diffuse), len(nodes)
-    size = k + n
+    k, n, d = systems.channels, systems.states, len(systems.diffuse)
+    size, group = k + n, nodes[rows]
+    blocks = math.ceil(len(group) / WIDTH)
+    # The last block is filled up with copies of the last node.
+    padded = np.minimum(rows.start + np.arange(blocks * WIDTH), len(nodes) - 1)
 
-    def lanes_last(part: lf.Array) -> lf.Array:
-        out = np.empty((*part.shape[1:], lanes))
-        out[...] = (part[rows] if len(part) > 1 else part).transpose(*range(1, part.ndim), 0)
-        return out
+    def blocked(part: lf.Array, count: int = 1) -> lf.Array:
+        if len(part) == 1:
+            out = np.empty((count, *part.shape[1:], WIDTH))
+            out[...] = part[..., None]
+            return out
+        split = part.take(padded, axis=0).reshape(blocks, WIDTH, *part.shape[1:])
+        return split.transpose(0, *range(2, split.ndim), 1).copy()
 
-    def zeros(*shape: int) -> lf.Array:
-        return np.zeros((*shape, lanes))
-
-    dynamics = Dynamics(*map(lanes_last, systems.dynamics))
+    kept = (blocks, len(y)) if record else (1, 1)
     history = History(
-        means=zeros(kept, size),
-        innovations=zeros(kept, k),
-        slots=np.zeros(kept, dtype=np.int64),
-        covs=zeros(kept, size, size),
-        gains=zeros(kept, k, size),
-        weights=zeros(kept, k),
-        loadings=zeros(kept, d, n),
-        eliminations=zeros(kept, k, size + d + 2 if d else 0),
+        *(
+            np.empty((*kept, *shape, WIDTH))
+            for shape in ([size], [k], [size, size], [k, size], [k])
+        ),
+        loadings=np.zeros((*kept, d, n, WIDTH)),
+        eliminations=np.zeros((*kept, k, size + d + 2 if d else 0, WIDTH)),
     )
-    exponents = np.zeros(lanes, dtype=np.int64)
-    totals = Totals(zeros(), zeros(), zeros() + 1, exponents, zeros(2), zeros(d) + 1)
-    loading = zeros(d, size + d)
+    slots = np.empty((blocks, kept[1]), dtype=np.int64)
+    loading = np.zeros((blocks, d, size + d, WIDTH))
     for unknown, state in enumerate(systems.diffuse):
-        loading[unknown, k + state] = loading[unknown, size + unknown] = 1
-    start = lanes_last(systems.initial_mean), lanes_last(systems.initial_cov), loading
-    scratch = *start, zeros(n, n), zeros(n, n), zeros(size), zeros(k), zeros()
-    _forward.run(y, burn, tuple(dynamics), tuple(history), tuple(totals), scratch)
-    return Filtered(y, burn, nodes, dynamics, history, totals, loading[:, size:])
-
-
-def _nodes_first(moments: lf.Array) -> lf.Array:
-    """From (t, 2, n, lanes) to (lanes, 2, t, n), with no variance rounded below zero."""
-    np.maximum(moments[:, 1], 0, out=moments[:, 1])
-    return moments.transpose(3, 1, 0, 2)
+        loading[:, unknown, k + state] = loading[:, unknown, size + unknown] = 1
+    outcome = Outcome(np.zeros((blocks, 3, WIDTH)), loading, np.ones((blocks, d, WIDTH)))
+    dynamics = Dynamics(*map(blocked, systems.dynamics))
+    starts = blocked(systems.initial_mean, blocks), blocked(systems.initial_cov, blocks)
+    scratch = tuple(np.zeros((1, *shape, WIDTH)) for shape in ([n, n], [n, n], [size], [k], [k]))
+    _forward.run(
+        y, changes, burn, tuple(dynamics), starts, tuple(history), slots, tuple(outcome), scratch
+    )
+    return Filtered(y, burn, group, dynamics, history, slots, outcome)

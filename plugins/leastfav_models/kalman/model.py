@@ -8,7 +8,7 @@ import numpy as np
 
 import leastfav as lf
 from leastfav_models.inputs import Nodes, as_times, gather
-from leastfav_models.kalman.filtering import Filtered, filter_blocks
+from leastfav_models.kalman.filtering import Filtered, filter_groups
 from leastfav_models.kalman.systems import Systems, simulate
 from leastfav_models.noise import Gaussian
 
@@ -101,7 +101,7 @@ class KalmanModel(lf.ParametricModel):
         runs = (
             run
             for chunk in named.chunks(max(32, _NODE_STEPS // len(y)))
-            for run in filter_blocks(y, self._systems(chunk), chunk, burn=self._burn, record=record)
+            for run in filter_groups(y, self._systems(chunk), chunk, burn=self._burn, record=record)
         )
         with np.errstate(all="ignore"):
             return gather(map(read, runs), len(named))
