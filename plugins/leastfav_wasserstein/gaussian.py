@@ -1,0 +1,96 @@
+"""Normal distributions, and the Wasserstein distance between them."""
+
+import functools
+import math
+from typing import Any
+
+import attrs
+import numpy as np
+
+import leastfav as lf
+from leastfav_wasserstein.matrices import EPSILON
+
+
+def square_root(cov: lf.Array) -> lf.Array:
+    """A square L with LL' = ``cov``, with a column of zeros for each rank that it lacks.
+
+    Small variances keep their relative accuracy, so that channels may have very different units.
+    """
+    variances = cov.diagonal()
+    try:
+        factor = np.asarray(np.linalg.cholesky(cov))
+        if (factor.diagonal() ** 2 > 1e-8 * variances).all():
+            return factor
+    except np.linalg.LinAlgError:
+        pass
+    units = np.sqrt(np.where(variances > 0, variances, variances.max() or 1).clip(min=1e-300))
+    values, axes = np.linalg.eigh(cov / np.outer(units, units))
+    if values[0] < -1e-6 * values[-1]:  # the small variances are rounding errors themselves
+        units, (values, axes) = np.ones(len(cov)), np.linalg.eigh(cov)
+    values[values <= len(cov) * EPSILON * values[-1]] = 0
+    return np.asarray(units[:, None] * axes * np.sqrt(values))
+
+
+def _as_cov(value: Any) -> lf.Array:
+    """The argument ``cov``: one covariance matrix."""
+    cov = lf.checks.as_covariance(value, "cov")
+    if cov.ndim != 2:
+        raise lf.InputError(f"cov must be one square matrix, but its shape is {cov.shape}.")
+    return cov
+
+
+def _as_mean(value: Any, dim: int) -> lf.Array:
+    """The argument ``mean``: a vector, one number for every coordinate, or None for zero."""
+    mean = lf.checks.as_array(0 if value is None else value, "mean", ndim=(0, 1))
+    if mean.shape not in ((), (dim,)):
+        raise lf.InputError(
+            f"mean must have {dim} values, as cov is {dim} × {dim}, but it has {len(mean)}."
+        )
+    return np.full(dim, mean)
+
+
+@attrs.frozen(eq=False, init=False)
+class Gaussian(lf.Record):
+    """The normal distribution with this ``mean`` and covariance, which may be singular.
+
+    >>> round(Gaussian(mean=0, cov=1).distance(Gaussian(mean=4, cov=16)), 9)
+    5.0
+    """
+
+    mean: lf.Array
+    cov: lf.Array
+
+    def __init__(self, mean: Any, cov: Any) -> None:
+        cov = _as_cov(cov)
+        self.__attrs_init__(_as_mean(mean, len(cov)), cov)
+
+    @classmethod
+    def unchecked(cls, mean: lf.Array, cov: lf.Array) -> "Gaussian":
+        """From arrays that are known to be valid, and that nobody will change."""
+        gaussian = cls.__new__(cls)
+        gaussian.__attrs_init__(mean, cov)
+        return gaussian
+
+    @functools.cached_property
+    def factor(self) -> lf.Array:
+        """The `square_root` of the covariance."""
+        return lf.checks.read_only(square_root(self.cov))
+
+    def distance(self, other: "Gaussian") -> float:
+        """The type-2 Wasserstein distance, which for normal distributions is Gelbrich's."""
+        lf.checks.instance_of(other, "other", Gaussian, "Gaussian(mean, cov)")
+        if other.cov.shape != self.cov.shape:
+            raise lf.InputError(
+                f"A distribution in {len(other.cov)} dimensions has no distance from one in "
+                f"{len(self.cov)}. Give a mean and a covariance of that size."
+            )
+        # The nearest pair of factors. The usual formula in traces loses half the digits.
+        left, _, right = np.linalg.svd(other.factor.T @ self.factor)
+        apart = np.linalg.norm(self.factor - other.factor @ left @ right)
+        return math.hypot(apart, np.linalg.norm(self.mean - other.mean))
+
+    def sample(self, size: int, rng: lf.Seed = None) -> lf.Array:
+        """``size`` draws, one in each row."""
+        shape = lf.checks.as_count(size, "size"), len(self.mean)
+        lf.checks.within_memory(shape, "The draws", "Draw them in parts.")
+        return self.mean + np.random.default_rng(rng).standard_normal(shape) @ self.factor.T

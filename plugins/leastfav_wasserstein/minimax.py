@@ -1,0 +1,143 @@
+"""The estimator whose worst mean square error over two Wasserstein balls is least."""
+
+import functools
+from collections.abc import Mapping
+from typing import Any
+
+import attrs
+import numpy as np
+
+import leastfav as lf
+from leastfav_wasserstein import saddle, semidefinite, worst_case
+from leastfav_wasserstein.ball import WassersteinBall, label_order
+from leastfav_wasserstein.problem import Problem
+from leastfav_wasserstein.solution import WassersteinSolution
+from leastfav_wasserstein.solver import MAX_ITERATIONS, TOL
+
+
+@attrs.frozen(eq=False, kw_only=True)
+class WassersteinEstimate(lf.Estimate):
+    """An estimate of x from one y, or from each row of several, with the ``solution`` behind it."""
+
+    solution: WassersteinSolution
+
+    @property
+    def risk(self) -> float:
+        """An upper bound on the mean square error for one y, over both balls."""
+        return self.solution.risk
+
+    @property
+    def risk_lower(self) -> float:
+        """No affine estimator guarantees less."""
+        return self.solution.risk_lower
+
+    @property
+    def least_favorable(self) -> worst_case.LeastFavorable:
+        """Normal distributions in the balls that bring the error to `risk`."""
+        return self.solution.least_favorable
+
+    def facts(self) -> Mapping[str, object]:
+        return self.solution.facts()
+
+
+def _as_tol(value: Any) -> float:
+    return lf.checks.as_number(value, "tol", above=0, below=1)
+
+
+def _as_max_iterations(value: Any) -> int:
+    return lf.checks.as_count(value, "max_iterations")
+
+
+@attrs.frozen(eq=False)
+class WassersteinMinimax(lf.Estimator):
+    """The affine estimator of x from y = Hx + w with the least worst-case mean square error.
+
+    x and w are independent, and their distributions lie anywhere in the balls ``signal`` and
+    ``noise``. This is problem (62) of "Exactly or Approximately Wasserstein Distributionally Robust
+    Estimation According to Wasserstein Radii Being Small or Large". ``tol`` is the relative gap of
+    the certified bracket. ``solver`` names a cvxpy solver, or "cvxpy", to replace the default.
+
+    >>> ball = WassersteinBall(cov=1, radius=2)
+    >>> solution = WassersteinMinimax(lf.LinearModel(1), signal=ball, noise=ball).solve()
+    >>> round(solution.risk, 4), round(solution.maximin_risk, 4), solution.saddle_point
+    (5.0, 4.5, False)
+    """
+
+    model: lf.LinearModel
+    signal: WassersteinBall
+    noise: WassersteinBall
+    tol: float = attrs.field(default=TOL, converter=_as_tol, kw_only=True)
+    max_iterations: int = attrs.field(
+        default=MAX_ITERATIONS, converter=_as_max_iterations, kw_only=True
+    )
+    solver: str | None = attrs.field(default=None, kw_only=True)
+    problem: Problem = attrs.field(init=False, repr=False)
+
+    @problem.default
+    def _problem(self) -> Problem:
+        lf.checks.instance_of(self.model, "model", lf.LinearModel, "LinearModel(matrix)")
+        if self.solver is not None:
+            semidefinite.choose_solver(self.solver, max(self.model.matrix.shape))
+        return Problem(
+            matrix=self.model.matrix,
+            signal=self.signal,
+            noise=self.noise,
+            tol=self.tol,
+            max_iterations=self.max_iterations,
+        )
+
+    def solve(self) -> WassersteinSolution:
+        """The gain and its bounds. They do not depend on the data, and are computed once."""
+        return self._solution
+
+    def estimate(self, y: Any) -> WassersteinEstimate:
+        """The estimate from one vector (m,), or from each row of (N, m)."""
+        vectors, labels = lf.checks.as_vectors(y, self.noise.dim), lf.checks.labels_of(y)
+        channels = labels.columns if vectors.ndim == 2 else labels.index
+        vectors = vectors[..., label_order(channels, self.noise.names)]
+        solution = self.solve()
+        return WassersteinEstimate(
+            value=self.signal.mean + (vectors - self.problem.expected_y) @ solution.gain.T,
+            guarantee=solution.guarantee,
+            solution=solution,
+            names=self.signal.names or (channels if self._denoises else None),
+            index=labels.index if vectors.ndim == 2 else None,
+        )
+
+    def worst_case(
+        self, gain: Any, offset: Any = None, *, target: Any = None
+    ) -> worst_case.WorstCase:
+        """The largest mean square error of any estimator gain·y + offset over the two balls.
+
+        Without ``offset`` it is unbiased at the nominal means, and the bracket closes; with another
+        offset it may stay open. A matrix ``target`` makes it an estimator of target·x.
+        """
+        return worst_case.audit(self.problem, gain, offset, target)
+
+    @property
+    def sufficient_condition(self) -> bool:
+        """Whether the radii are so small that a saddle point must exist (Theorem 3.7)."""
+        return saddle.sufficient_condition(self.problem)
+
+    def critical_noise_radius(self) -> float:
+        """The noise radius at which the saddle point is lost, for this signal ball, or infinity."""
+        return saddle.critical_noise_radius(self.problem)
+
+    @functools.cached_property
+    def _solution(self) -> WassersteinSolution:
+        game, start = self.problem.game(), None
+        if self.solver is not None:
+            solver = semidefinite.choose_solver(self.solver, max(self.model.matrix.shape))
+            start = semidefinite.propose(game, solver, self.tol)
+        solution = WassersteinSolution(
+            problem=self.problem, certificate=self.problem.solve(game, start)
+        )
+        solution.certificate.require(self.tol, solution)
+        return solution
+
+    @functools.cached_property
+    def _denoises(self) -> bool:
+        """Whether H = I, so that x has the channels of y."""
+        return self.noise.names is None and np.array_equal(
+            self.model.matrix, np.eye(self.noise.dim)
+        )

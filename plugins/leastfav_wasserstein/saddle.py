@@ -1,0 +1,127 @@
+"""Whether a saddle point exists, so that the best affine estimator is minimax among all."""
+
+import math
+from typing import Literal
+
+import attrs
+import numpy as np
+
+import leastfav as lf
+from leastfav_wasserstein.game import Game
+from leastfav_wasserstein.matrices import compressed, side_by_side
+from leastfav_wasserstein.problem import Problem
+from leastfav_wasserstein.solver import Certificate
+from leastfav_wasserstein.starts import Start
+
+ANSWERS = {True: "yes", False: "no", None: "too close to call"}
+_TIGHT, _TIGHTEST = 1e-10, 1e-13
+_WIDEST = 1e8
+"""How many times the sufficient radius the search for the critical one goes."""
+
+
+@attrs.frozen(eq=False, kw_only=True)
+class Verdict(lf.Record):
+    """Whether a saddle point exists (None: too close to call), and by what margin."""
+
+    exists: bool | None
+    margin: float
+    """Negative without a saddle point. By "matrix", the least eigenvalue of I − KK'/γx − AA'/γw at
+    the maximin solution (Theorem 3.6). By "values", maximin risk / affine risk − 1."""
+    error: float
+    """How far the margin may be off."""
+    basis: Literal["matrix", "values"]
+
+    def __str__(self) -> str:
+        return f"{ANSWERS[self.exists]} (margin {self.margin:.2g})"
+
+
+def solve_maximin(problem: Problem, start: Start | Certificate | None) -> Certificate:
+    """The paper's (35). Where the solution is unique it is found tightly, for the margin's sake."""
+    start = start and Start(start.gain, start.prices)
+    return problem.solve(_uncoupled(problem), start, aim=_TIGHT if problem.definite else 1)
+
+
+def sufficient_condition(problem: Problem) -> bool:
+    """Theorem 3.7: the product of the radii is at most that of the least standard deviations."""
+    return problem.signal.radius * problem.noise.radius <= _sufficient_product(problem)
+
+
+def decide(problem: Problem, affine: Certificate, maximin: Certificate) -> Verdict:
+    """By Theorem 3.6 where it applies and is clear, and otherwise by the two values."""
+    certain = sufficient_condition(problem) or not problem.matrix.any()
+    uncoupled = _uncoupled(problem)
+    if problem.definite:
+        margin, error = _margin(uncoupled, maximin)
+        if abs(margin) <= error and not certain:
+            maximin = problem.solve(uncoupled, maximin, aim=_TIGHTEST)
+            margin, error = _margin(uncoupled, maximin)
+        if certain or abs(margin) > error or maximin.upper >= affine.lower:
+            exists = certain or (margin > 0 if abs(margin) > error else None)
+            return Verdict(exists=exists, margin=margin, error=error, basis="matrix")
+    if maximin.upper >= affine.lower and not certain:
+        affine = _better(affine, problem.solve(problem.game(), affine, aim=_TIGHT))
+        maximin = _better(maximin, problem.solve(uncoupled, maximin, aim=_TIGHT))
+    least = (maximin.lower - affine.upper) / affine.upper
+    most = min(maximin.upper - affine.lower, 0) / affine.upper
+    agree = certain or attrs.evolve(affine, lower=maximin.lower).meets(problem.tol)
+    exists = False if most < 0 else True if agree else None
+    return Verdict(exists=exists, margin=most, error=most - least, basis="values")
+
+
+def critical_noise_radius(problem: Problem) -> float:
+    """The first noise radius at which Theorem 3.6's margin turns negative: section 5.2."""
+    from scipy.optimize import brentq
+
+    if problem.signal.radius == 0 or not problem.matrix.any():
+        return math.inf
+    if not problem.definite:
+        raise lf.InputError(
+            "The critical radius rests on Theorem 3.6, which needs signal and noise to have "
+            "positive definite covariances. Read solve().saddle_point at the radii you care about, "
+            "or shrink the singular covariance towards the identity."
+        )
+    game, solved = _uncoupled(problem), None
+
+    def margin(radius: float) -> float:
+        nonlocal solved
+        resized = attrs.evolve(game, radius=np.array([game.radius[0], radius]))
+        solved = problem.solve(resized, solved, aim=_TIGHTEST)
+        solved.require(problem.tol, None)
+        return _margin(resized, solved)[0]
+
+    low = sufficient = _sufficient_product(problem) / problem.signal.radius
+    while margin(2 * low) > 0:
+        if (low := 2 * low) > _WIDEST * sufficient:
+            return math.inf
+    return low if margin(low) <= 0 else float(brentq(margin, low, 2 * low, xtol=1e-7 * low))
+
+
+def _uncoupled(problem: Problem) -> Game:
+    return attrs.evolve(problem.game(), coupled=False)
+
+
+def _sufficient_product(problem: Problem) -> float:
+    if not problem.definite:
+        return 0
+    balls = problem.signal, problem.noise
+    return math.prod(float(np.linalg.norm(ball.center.factor, -2)) for ball in balls)
+
+
+def _better(first: Certificate, second: Certificate) -> Certificate:
+    return min(first, second, key=lambda certificate: certificate.upper - certificate.lower)
+
+
+def _margin(game: Game, maximin: Certificate) -> tuple[float, float]:
+    """The least eigenvalue of the coupled slack, and an estimate of its error.
+
+    The risk's curvature is at least Σy in the gain and about γρ² in each log γ, so the gap limits
+    how far each is from the optimum.
+    """
+    maps, softness = game.error_maps(maximin.gain), game.movable / maximin.prices
+    loads = np.tensordot(softness, maps @ maps.mT, 1)
+    observed = side_by_side(game.sensor @ maximin.attack.factor)
+    reach = side_by_side(game.sensor * np.sqrt(softness)[:, None, None])
+    leverage = np.linalg.norm(np.linalg.solve(compressed(observed), reach), 2)
+    sensitivity = 2 * leverage + np.sqrt(game.per_budget(softness)).sum()
+    error = 2 * sensitivity * math.sqrt(maximin.upper - maximin.lower)
+    return float(1 - np.linalg.eigvalsh(loads)[-1]), float(error)

@@ -1,0 +1,67 @@
+"""The game as a semidefinite program for a cvxpy solver, whose answer is then certified."""
+
+import numpy as np
+
+import leastfav as lf
+from leastfav_wasserstein.game import Game
+from leastfav_wasserstein.matrices import clipped_root, squares
+from leastfav_wasserstein.starts import Start, safe_start, whitened
+
+_CLARABEL_LIMIT = 40
+_LIMIT = 200
+"""Largest dimensions. Clarabel's memory grows as the fourth power, and passes 1 GB at the first."""
+
+
+def choose_solver(name: str, dim: int) -> str:
+    """cvxpy's name for the solver. For "cvxpy", SCS takes over from Clarabel at its limit."""
+    solver = lf.conic_solver(name)
+    if solver == "CLARABEL" and dim > _CLARABEL_LIMIT and name.upper() == "CVXPY":
+        solver = "SCS"
+    if dim > (limit := _CLARABEL_LIMIT if solver == "CLARABEL" else _LIMIT):
+        raise lf.LimitError(
+            f"solver={name!r} takes up to {limit} dimensions, but the model has {dim}. "
+            "Leave solver out: the default is faster and takes thousands."
+        )
+    return solver
+
+
+def propose(game: Game, solver: str, tol: float) -> Start | None:
+    """Minimise Σ γρ² + tr Z over loads with ΣP ⪯ I, P ⪰ MM'/γ and Z ⪰ (ML)'(I − P)⁻¹ML.
+
+    Unlike the paper's (62), this has a strictly feasible point when a covariance is singular.
+    None if there is nothing to optimise, as with two zero radii.
+    """
+    import cvxpy as cp
+
+    game, whitener, _ = whitened(game)
+    if not (game.radius.any() and len(whitener)):
+        return None
+    # Every variable is measured against a rough solution, to be of order one.
+    rough = safe_start(game)
+    unit = rough.prices @ game.radius**2 + squares(game.error_maps(rough.gain) @ game.factor).sum()
+    n, m = rough.gain.shape
+    step, prices = cp.Variable((n, m)), cp.Variable(len(game.radius), nonneg=True)
+    gain = rough.gain + np.sqrt(unit) * step
+    cost, loads, constraints = prices @ (rough.prices * game.radius**2 / unit), [], []
+    for j, k in enumerate(game.support.sum(axis=1).astype(int)):
+        error_map = game.target[j, :, :k] - gain @ game.sensor[j, :, :k]
+        room = game.identity
+        if game.movable[j]:
+            load, scaled = cp.Variable((n, n), symmetric=True), error_map / np.sqrt(rough.prices[j])
+            constraints.append(cp.bmat([[load, scaled], [scaled.T, prices[j] * np.eye(k)]]) >> 0)
+            loads.append(load)
+            room = room - load
+        if (used := game.factor[j].any(axis=0)).any():
+            error = error_map @ (game.factor[j, :k][:, used] / np.sqrt(unit))
+            bound = cp.Variable((used.sum(), used.sum()), symmetric=True)
+            constraints.append(cp.bmat([[bound, error.T], [error, room]]) >> 0)
+            cost += cp.trace(bound)
+    slack = cp.sum(loads) << game.identity
+    options = {"eps": tol / 100} if solver == "SCS" else {}
+    lf.solve_conic(cp.Problem(cp.Minimize(cost), [*constraints, slack]), solver, **options)
+    root = clipped_root(unit * np.reshape(slack.dual_value, (1, n, n)))
+    return Start(
+        gain.value @ whitener,
+        rough.prices * np.where(game.movable, np.maximum(prices.value, 1e-12), 1),
+        root @ root.mT,
+    )

@@ -1,0 +1,113 @@
+"""The best affine estimator, and what can be asked about it."""
+
+import functools
+from collections.abc import Mapping
+
+import attrs
+
+import leastfav as lf
+from leastfav_wasserstein import saddle, worst_case
+from leastfav_wasserstein.problem import Problem
+from leastfav_wasserstein.solver import Certificate
+
+
+@attrs.frozen(eq=False, kw_only=True, repr=False)
+class WassersteinSolution(lf.Record):
+    """The estimator ``gain``·y + ``offset``, with certified bounds.
+
+    `maximin_risk` ≤ the minimax risk of all estimators ≤ the best affine risk, and the last lies
+    between `risk_lower` and `risk`. The maximin problem is solved when it is first asked about.
+    """
+
+    problem: Problem
+    certificate: Certificate
+
+    @property
+    def gain(self) -> lf.Array:
+        """(n, m)."""
+        return self.certificate.gain
+
+    @property
+    def offset(self) -> lf.Array:
+        """(n,): what makes the estimator unbiased at the nominal means."""
+        return self.problem.signal.mean - self.gain @ self.problem.expected_y
+
+    @property
+    def risk(self) -> float:
+        """No member of the balls gives this estimator a larger mean square error."""
+        return self.certificate.upper
+
+    @property
+    def risk_lower(self) -> float:
+        """No affine estimator guarantees less."""
+        return self.certificate.lower
+
+    @property
+    def iterations(self) -> int:
+        """The steps that the structured solver took; after a cvxpy solver, to finish its answer."""
+        return self.certificate.iterations
+
+    @property
+    def guarantee(self) -> lf.Guarantee:
+        """What `risk` bounds."""
+        return lf.Guarantee(
+            kind="mean_square_error",
+            bound=self.risk,
+            scope=f"for every signal within Wasserstein distance {self.problem.signal.radius:g} "
+            f"and every noise within {self.problem.noise.radius:g} of its nominal distribution",
+            assumptions=("y = Hx + w with x and w independent",),
+        )
+
+    @functools.cached_property
+    def least_favorable(self) -> worst_case.LeastFavorable:
+        """Normal distributions in the balls that bring the error to `risk`, within the gap."""
+        return worst_case.least_favorable(self.problem, self.problem.game(), self.certificate)
+
+    @property
+    def maximin_risk(self) -> float:
+        """No estimator at all, affine or not, guarantees less: the paper's (35)."""
+        return self._solved_maximin().lower
+
+    @property
+    def maximin_gain(self) -> lf.Array:
+        """The maximin problem's gain, which is not robust unless there is a saddle point."""
+        return self._solved_maximin().gain
+
+    @functools.cached_property
+    def verdict(self) -> saddle.Verdict:
+        """`saddle_point`, with its margin and what it rests on."""
+        return saddle.decide(self.problem, self.certificate, self._maximin)
+
+    @property
+    def saddle_point(self) -> bool | None:
+        """True if this estimator is minimax among all estimators; None if too close to call."""
+        return self.verdict.exists
+
+    def facts(self) -> Mapping[str, object]:
+        """The bracket, as label and value."""
+        return {
+            "worst-case risk": lf.format_bound(self.risk, upper=True),
+            "no affine estimator beats": lf.format_bound(self.risk_lower, upper=False),
+        }
+
+    def summary(self) -> str:
+        """The bounds, the verdict and the guarantee, for reading."""
+        facts = {
+            **self.facts(),
+            "no estimator at all beats": lf.format_bound(self._maximin.lower, upper=False),
+            "saddle point": str(self.verdict),
+        }
+        return f"{lf.format_table(facts.items())}\n\nGuarantee: {self.guarantee}"
+
+    def __repr__(self) -> str:
+        n, m = self.gain.shape
+        bracket = f"risk={self.risk!r}, risk_lower={self.risk_lower!r}"
+        return f"WassersteinSolution({n} × {m} gain, {bracket})"
+
+    @functools.cached_property
+    def _maximin(self) -> Certificate:
+        return saddle.solve_maximin(self.problem, self.certificate)
+
+    def _solved_maximin(self) -> Certificate:
+        self._maximin.require(self.problem.tol, self._maximin)
+        return self._maximin

@@ -1,0 +1,63 @@
+"""Where the solvers begin, and in which coordinates."""
+
+from typing import NamedTuple
+
+import attrs
+import numpy as np
+
+import leastfav as lf
+from leastfav_wasserstein.game import Game, regress
+from leastfav_wasserstein.matrices import EPSILON, compressed, ratio, side_by_side, squares
+
+
+class Start(NamedTuple):
+    """Where to begin. It need not be feasible."""
+
+    gain: lf.Array
+    prices: lf.Array
+    multiplier: lf.Array | None = None
+
+
+def whitened(game: Game) -> tuple[Game, lf.Array, lf.Array]:
+    """The game on uncorrelated channels, rid of constant ones, and the maps to them and back."""
+    blur = game.radius / np.sqrt(game.support.sum(axis=1))
+    spread = side_by_side(game.observed_factor, game.sensor * blur[:, None, None])
+    units = np.where(game.magnitudes[1] > 0, game.magnitudes[1], 1)[:, None]
+    axes, lengths, _ = np.linalg.svd(compressed(spread / units))
+    kept = lengths > EPSILON * spread.shape[1]
+    axes, lengths = axes[:, kept], lengths[kept]
+    whitener = (axes / units / lengths).T
+    return attrs.evolve(game, sensor=whitener @ game.sensor), whitener, axes * units * lengths
+
+
+def bold_start(game: Game) -> Start:
+    """A hedged gain, with prices at which each source's covariance spends about its budget."""
+    gain = _hedged_gain(game)
+    maps = game.error_maps(gain)
+    push = maps.mT @ (maps @ game.factor)
+    force = squares(push)
+    pole = ratio(squares(maps @ push), force)
+    return Start(gain, pole + np.sqrt(game.per_budget(force)) + (1 - game.movable))
+
+
+def safe_start(game: Game) -> Start:
+    """`bold_start`, with the prices raised by what alone would leave a positive slack."""
+    gain, prices, _ = bold_start(game)
+    maps = game.error_maps(gain)
+    harm = game.radius * np.sqrt(np.linalg.eigvalsh(maps @ maps.mT)[:, -1])
+    total = harm.sum() + game.rounding(gain)
+    return Start(gain, prices + game.per_budget((harm + total / 100) * total))
+
+
+def _hedged_gain(game: Game) -> lf.Array:
+    """The Wiener gain for covariances that the radii both stretch and blur."""
+    size = np.sqrt(squares(game.factor))
+    stretch = np.sqrt(1 + ratio(game.radius, size))[:, None, None]
+    blur = np.sqrt(game.radius * (game.radius + size) / game.support.sum(axis=1))[:, None, None]
+    reply = regress(
+        side_by_side(game.target @ game.factor * stretch, game.target * blur),
+        side_by_side(game.observed_factor * stretch, game.sensor * blur),
+    )
+    if reply is None:
+        raise np.linalg.LinAlgError("the observation's covariance is singular")
+    return reply.step

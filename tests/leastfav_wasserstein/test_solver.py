@@ -1,0 +1,74 @@
+"""The structured solver: convergence with default settings, warm starts and its linear algebra."""
+
+import os
+
+import attrs
+import numpy as np
+import pytest
+
+from leastfav_wasserstein.kronecker import KroneckerSum, NewtonSystem
+from leastfav_wasserstein.solver import solve
+from leastfav_wasserstein.starts import Start
+from tests.leastfav_wasserstein.problems import awkward, few_samples, paper
+
+SEEDS = range(1_000) if os.environ.get("LEASTFAV_ALL_SEEDS") else range(0, 1_000, 5)
+
+
+def assert_converged(solution):
+    assert 0 <= solution.risk - solution.risk_lower <= 1e-6 * solution.risk
+
+
+@pytest.mark.parametrize("seed", SEEDS)
+def test_awkward_problems_converge(seed):
+    solution = awkward(seed).estimator().solve()
+    assert_converged(solution)
+    assert solution.maximin_risk <= solution.risk
+
+
+@pytest.mark.parametrize("seed", range(12))
+def test_awkward_problems_converge_without_the_newton_matrix(seed):
+    assert_converged(awkward(seed, dims=(15, 30)).estimator().solve())
+
+
+@pytest.mark.parametrize("identity", [True, False])
+@pytest.mark.parametrize("share", [0.01, 0.5])
+def test_fewer_samples_than_channels(identity, share):
+    assert_converged(few_samples(40, 12, share, identity=identity).estimator().solve())
+
+
+@pytest.mark.parametrize("radius", [0.2, 4])
+def test_a_warm_start_saves_iterations(radius):
+    game = paper(9, radius, radius).estimator().problem.game()
+    nearby = attrs.evolve(game, factor=game.factor * 1.01)
+    cold, warm = solve(nearby), solve(nearby, start=solve(game))
+    assert warm.meets(1e-6)
+    assert warm.upper == pytest.approx(cold.upper, rel=1e-6)
+    assert warm.iterations < cold.iterations
+
+
+@pytest.mark.parametrize("price", [1e-12, 1e12, np.nan])
+def test_a_bad_start_does_no_harm(price):
+    game = paper(5).estimator().problem.game()
+    found = solve(game, start=Start(np.full((5, 5), 1e3), np.full(2, price)))
+    assert found.meets(1e-6)
+    assert found.upper == pytest.approx(solve(game).upper, rel=1e-6)
+
+
+@pytest.mark.parametrize(("n", "m", "constraints"), [(3, 5, 1), (5, 3, 1), (4, 4, 2)])
+def test_both_linear_solvers_agree(n, m, constraints):
+    rng = np.random.default_rng(0)
+    left, right = (rng.standard_normal((2, k, 3 * k)) for k in (n, m))
+    before, after = rng.standard_normal((2, n, m))
+    system = NewtonSystem(
+        KroneckerSum(
+            left @ left.mT, right @ right.mT, np.array([before, after]), np.array([after, before])
+        ),
+        weight=rng.standard_normal((constraints, n, n)),
+        normal=rng.standard_normal((constraints, n, m)),
+        border=rng.standard_normal((2, n, m)),
+        corner=10 * np.eye(2),
+    )
+    rhs = rng.standard_normal(n * m + 2)
+    found, reached = system.solve_iteratively(rhs, 1e-10, np.inf, 100)
+    assert reached
+    np.testing.assert_allclose(found, system.solve_directly(rhs), atol=1e-9)
