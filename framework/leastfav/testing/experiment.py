@@ -1,0 +1,136 @@
+"""A model with its set: where an exam gets nodes and samples."""
+
+from collections.abc import Callable
+from functools import cached_property
+from typing import Any
+
+import attrs
+import numpy as np
+from hypothesis import strategies as st
+
+from leastfav import checks
+from leastfav.abilities import Replicates, Simulates
+from leastfav.checks import Array
+from leastfav.errors import InputError
+from leastfav.evaluation import column_order
+from leastfav.sets import Box, FiniteSet
+from leastfav.testing.exam import Case
+from leastfav.testing.outcomes import Skip
+from leastfav.testing.strategies import nodes_in, seeds
+
+_MADE_UP = ([0.3, 0.8, 0.1, 0.55, 0.4], [1.0, 0.0, 1.0, 1.0, 0.0], [2.0, 5.0, 1.0, 3.0, 9.0])
+"""Samples to try on a model that cannot simulate: proportions, coin tosses and counts."""
+
+
+def as_example(y: Any) -> Array | None:
+    return None if y is None else np.atleast_1d(checks.as_array(y, "y", missing=True))
+
+
+@attrs.frozen(eq=False, slots=False)
+class Experiment:
+    """Nodes come in the order of the model's parameters. ``y`` is a sample that the user gave."""
+
+    model: Any
+    uncertainty: Box | FiniteSet
+    y: Array | None
+    order: list[int] = attrs.field(init=False)
+
+    @order.default
+    def _column_order(self) -> list[int]:
+        if not isinstance(self.uncertainty, Box | FiniteSet):
+            raise InputError(
+                "uncertainty must give the parameter values to test, as in Box(mu=(-3, 3)) or "
+                f"FiniteSet(mu=[0, 1]), but it is {self.uncertainty!r}."
+            )
+        return column_order(self.model, self.uncertainty.parameters, by="An exam")
+
+    @property
+    def simulates(self) -> bool:
+        return isinstance(self.model, Simulates) or self._replicates
+
+    @property
+    def _replicates(self) -> bool:
+        return self.y is not None and isinstance(self.model, Replicates)
+
+    @property
+    def listed_nodes(self) -> Array | None:
+        """Every node of a finite set."""
+        return None if isinstance(self.uncertainty, Box) else self.uncertainty.nodes[:, self.order]
+
+    def nodes(self, size: int, rng: np.random.Generator) -> Array:
+        """Random members."""
+        return self.uncertainty.sample(size, rng)[:, self.order]
+
+    def outer_nodes(self, size: int, rng: np.random.Generator) -> Array:
+        """Distinct members, half of them at the ends of ranges, where risks tend to peak."""
+        if isinstance(self.uncertainty, Box):
+            unit = rng.random((size, len(self.order)))
+            unit[::2] = rng.choice([0, 0.5, 1], unit[::2].shape, p=[0.4, 0.2, 0.4])
+            members = self.uncertainty.from_unit(unit)
+        else:
+            table = self.uncertainty.nodes
+            ends = np.concatenate([table.argmin(axis=0), table.argmax(axis=0)])
+            members = table[np.concatenate([ends, rng.permutation(len(table))[:size]])]
+        return np.unique(members[:, self.order], axis=0)
+
+    def neighbors(self, axis: int, rng: np.random.Generator) -> tuple[Array, Array]:
+        """A random member, and others at all distances: in a box, along one ``axis``."""
+        if isinstance(self.uncertainty, FiniteSet):
+            members = self.nodes(256, rng)
+            return members[0], members[(members != members[0]).any(axis=1)]
+        free = np.flatnonzero(self.uncertainty.lower < self.uncertainty.upper)
+        unit = np.tile(rng.random(len(self.order)), (41 if len(free) else 1, 1))
+        if len(free):
+            along = unit[:, free[axis % len(free)]]
+            along[1:] += ((along[0] < 0.5) - along[0]) * 0.9 * 0.65 ** np.arange(40)
+        members = self.uncertainty.from_unit(unit)[:, self.order]
+        return members[0], members[1:]
+
+    def named(self, node: Array) -> dict[str, float]:
+        return dict(zip(self.model.parameters, node.tolist(), strict=True))
+
+    def draw(self, node: Array, rng: np.random.Generator) -> Array:
+        """One simulated sample, shaped like ``y`` if the model can do that."""
+        if self.y is not None and self._replicates:
+            drawn = self.model.simulate_like(self.y.copy(), node.copy(), rng)
+        elif self.simulates:
+            drawn = self.model.simulate(node.copy(), rng)
+        else:
+            raise Skip("the model has no simulate")
+        return np.array(checks.as_floats(drawn, "The result of simulate"), ndmin=1)
+
+    def log_likelihood(self, y: Array, nodes: Array) -> Array:
+        return np.asarray(self.model.log_likelihood(y.copy(), nodes.copy()), dtype=float)
+
+    def sample(self, seed: int) -> Array:
+        """A sample to put to a component: the given one, a simulated one or a made-up one."""
+        if self.y is not None and not (seed and self.simulates):
+            return self.y.copy()
+        rng = np.random.default_rng(seed)
+        return self.draw(self.nodes(1, rng)[0], rng) if self.simulates else self._made_up.copy()
+
+    def is_possible(self, y: Array) -> bool:
+        """Whether the model takes ``y`` for a sample, which some typical node could have given."""
+        try:
+            nodes = self.nodes(8, np.random.default_rng(0))
+            return any(np.isfinite(self.log_likelihood(y, node[None])).all() for node in nodes)
+        except Exception:
+            return False
+
+    def cases(
+        self, nodes: st.SearchStrategy[Array], accepts: Callable[[Array], bool]
+    ) -> st.SearchStrategy[Case]:
+        """Samples and nodes. Short samples, where accepted, give small counterexamples."""
+        whole = self.sample(0)
+        lengths = [n for n in (1, 2, 3) if n < len(whole) and accepts(whole[:n].copy())]
+        cuts = st.sampled_from([*lengths, None, None, None])
+        samples = st.builds(lambda cut, seed: self.sample(seed)[:cut], cuts, seeds())
+        return st.fixed_dictionaries({"y": samples, "nodes": nodes})
+
+    def node_lists(self, at_most: int) -> st.SearchStrategy[Array]:
+        return nodes_in(self.uncertainty, st.integers(1, at_most)).map(lambda n: n[:, self.order])
+
+    @cached_property
+    def _made_up(self) -> Array:
+        candidates = [np.array(values) for values in _MADE_UP]
+        return next(filter(self.is_possible, candidates), candidates[0])

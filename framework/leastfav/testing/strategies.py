@@ -1,0 +1,125 @@
+"""Hypothesis strategies for the inputs on which numerical code goes wrong.
+
+Each size is a number, or a strategy that draws one. Examples shrink toward the tame case.
+"""
+
+from typing import TypeAlias
+
+import numpy as np
+from hypothesis import strategies as st
+
+from leastfav import checks
+from leastfav.checks import Array
+from leastfav.sets import Box, FiniteSet
+
+Size: TypeAlias = int | st.SearchStrategy[int]
+
+_SMALL = st.integers(1, 6)
+_UNITS = st.sampled_from([1.0, 1e-6, 1e6])
+
+
+def seeds() -> st.SearchStrategy[int]:
+    """Seeds for numpy.random.default_rng."""
+    return st.integers(0, 2**32 - 1)
+
+
+@st.composite
+def rotations(draw: st.DrawFn, dim: Size = _SMALL) -> Array:
+    """Orthogonal matrices: the identity, or one that is uniformly distributed."""
+    size = _size(draw, dim, "dim")
+    if not draw(st.integers(0, 7)):
+        return np.eye(size)
+    q, r = np.linalg.qr(_generator(draw).standard_normal((size, size)))
+    return np.asarray(q * np.sign(r.diagonal()))
+
+
+@st.composite
+def covariances(
+    draw: st.DrawFn, dim: Size = _SMALL, *, max_condition: float = 1e12, singular: bool = True
+) -> Array:
+    """Rotated covariances, with spread or repeated eigenvalues, in units from 1e-6 to 1e6.
+
+    The nonzero eigenvalues differ by a factor of up to ``max_condition``. With ``singular`` some
+    may be zero, which rounding turns into tiny numbers of either sign.
+    """
+    size = _size(draw, dim, "dim")
+    condition = checks.as_number(max_condition, "max_condition", at_least=1)
+    spectrum = condition ** -np.array([0.0] + [draw(_fractions()) for _ in range(size - 1)])
+    if singular and draw(st.booleans()):
+        spectrum[size - draw(st.integers(1, size)) :] = 0
+    rotation = draw(rotations(size))
+    matrix = (rotation * spectrum) @ rotation.T * draw(_UNITS)
+    return np.asarray((matrix + matrix.T) / 2)
+
+
+@st.composite
+def log_likelihoods(draw: st.DrawFn, size: Size = _SMALL, *, impossible: bool = True) -> Array:
+    """One log-likelihood for each node: tied, or up to 1e6 apart, and far beyond what exp holds.
+
+    With ``impossible`` some may be -inf, but never all.
+    """
+    count = _size(draw, size, "size")
+    spread = draw(st.sampled_from([1.0, 1e-9, 40.0, 800.0, 1e6]))
+    level = draw(st.sampled_from([0.0, -800.0, 800.0, -1e6]))
+    values = level - spread * np.array([draw(_fractions()) for _ in range(count)])
+    if impossible:
+        values[list(draw(st.sets(st.integers(0, count - 1), max_size=count - 1)))] = -np.inf
+    return values
+
+
+@st.composite
+def node_sets(draw: st.DrawFn, size: Size = _SMALL, dim: Size = 2) -> Array:
+    """Nodes (size, dim): scattered, repeated, collinear, cocircular, on a lattice or clustered.
+
+    They come in units from 1e-6 to 1e6, and may lie far from the origin.
+    """
+    shape = _size(draw, size, "size"), _size(draw, dim, "dim")
+    rng = _generator(draw)
+    points = rng.standard_normal(shape)
+    layouts = {
+        "scattered": points,
+        "repeated": points[rng.integers((len(points) + 1) // 2, size=len(points))],
+        "collinear": points[:, :1] * points[0],
+        "cocircular": points / np.linalg.norm(points, axis=1, keepdims=True),
+        "lattice": np.round(points),
+        "clustered": np.sign(points[:, :1]) + 1e-9 * points,
+    }
+    layout = layouts[draw(st.sampled_from(list(layouts)))]
+    return np.asarray((layout + draw(st.sampled_from([0.0, 1e4]))) * draw(_UNITS))
+
+
+@st.composite
+def nodes_in(draw: st.DrawFn, uncertainty: Box | FiniteSet, size: Size = _SMALL) -> Array:
+    """Members (size, m) of a set, with repeats; of a box also corners, faces and near twins."""
+    count = _size(draw, size, "size")
+    if isinstance(uncertainty, FiniteSet):
+        rows = [draw(st.integers(0, len(uncertainty) - 1)) for _ in range(count)]
+        return uncertainty.nodes[rows]
+    unit = np.array([[draw(_fractions()) for _ in uncertainty.parameters] for _ in range(count)])
+    for row in range(1, count):
+        if pull := draw(st.sampled_from([0.0, 0.0, 0.9, 0.999, 1.0])):
+            unit[row] = pull * unit[0] + (1 - pull) * unit[row]
+    return uncertainty.from_unit(unit)
+
+
+@st.composite
+def priors(draw: st.DrawFn, size: Size = _SMALL) -> Array:
+    """Probability vectors: single atoms, sparse ones, and weights down to 1e-300."""
+    count = _size(draw, size, "size")
+    weight = st.one_of(_fractions(), st.sampled_from([0.0, 1e-12, 1e-300]))
+    weights = np.array([draw(weight) for _ in range(count)])
+    weights[draw(st.integers(0, count - 1))] = 1
+    return np.asarray(weights / weights.sum())
+
+
+def _fractions() -> st.SearchStrategy[float]:
+    """Numbers from 0 to 1, often the middle or an end. They shrink toward the middle."""
+    return st.one_of(st.sampled_from([0.5, 0.0, 1.0]), st.integers(0, 1000).map(lambda n: n / 1000))
+
+
+def _size(draw: st.DrawFn, size: Size, name: str) -> int:
+    return checks.as_count(draw(size) if isinstance(size, st.SearchStrategy) else size, name)
+
+
+def _generator(draw: st.DrawFn) -> np.random.Generator:
+    return np.random.default_rng(draw(seeds()))
