@@ -2,7 +2,8 @@
 
 import leastfav as lf
 from leastfav_models.curves import register_curves
-from leastfav_models.latent import LatentVariable, SharedLatent
+from leastfav_models.latent.fresh import LatentVariable
+from leastfav_models.latent.shared import SharedLatent
 from leastfav_models.location_scale import LocationScale
 from leastfav_models.log_likelihood import LogLikelihood
 from leastfav_models.multiplicative import AdditiveMultiplicative

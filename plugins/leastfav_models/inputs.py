@@ -113,7 +113,8 @@ class Nodes:
         values = self.evaluate(part)
         if values.size != len(values):
             raise lf.InputError(
-                f"{part.name} must be a single number, but its shape is {values.shape[1:]}. {remedy}"
+                f"{part.name} must be a single number, but its shape is {values.shape[1:]}. "
+                + remedy
             )
         self.require(np.isfinite(values), f"{part.name} is not finite")
         return values.reshape(-1, 1)

@@ -1,5 +1,7 @@
 """Repeated measurements of one quantity."""
 
+# ruff: noqa: RUF009 - part_field returns an attrs field, not a shared default
+
 import math
 from functools import cached_property
 from typing import Any
@@ -29,8 +31,8 @@ class LocationScale(IidModel):
     [-2.786]
     """
 
-    loc: lf.Part = part_field(0.0)
-    scale: lf.Part = part_field(1.0)
+    loc: Any = part_field(0.0)
+    scale: Any = part_field(1.0)
     noise: Any = "normal"
     noise_shape: Any = attrs.field(default=(), kw_only=True)
     size: int = attrs.field(default=50, converter=as_size, kw_only=True)

@@ -1,5 +1,7 @@
 """A gain seen through multiplicative and additive noise."""
 
+# ruff: noqa: RUF009 - part_field returns an attrs field, not a shared default
+
 import functools
 import math
 from typing import Any
@@ -43,8 +45,8 @@ class AdditiveMultiplicative(IidModel):
     [0.25, 1.0]
     """
 
-    noise_std: lf.Part = part_field()
-    gain: lf.Part = part_field("a")
+    noise_std: Any = part_field()
+    gain: Any = part_field("a")
     size: int = attrs.field(default=20, converter=as_size, kw_only=True)
 
     def __attrs_post_init__(self) -> None:

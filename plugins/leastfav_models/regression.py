@@ -1,5 +1,6 @@
 """A curve with unknown coefficients, observed in independent noise."""
 
+import contextlib
 from functools import cached_property
 from typing import Any
 
@@ -13,6 +14,8 @@ from leastfav_models.independent import IndependentModel, broadcast_moments
 from leastfav_models.inputs import Nodes, check_constants
 from leastfav_models.laws import ShiftedNoise
 from leastfav_models.noise import Noise, as_noise
+
+_SIGMA = lf.Part.of("sigma", "noise_std")
 
 
 def _as_function(given: Any) -> Function:
@@ -57,7 +60,7 @@ class NonlinearRegression(IndependentModel):
 
     function: Function = attrs.field(converter=_as_function)
     x: lf.Array = attrs.field(converter=_as_x, repr=False)
-    noise_std: Function | lf.Part = attrs.field(default="sigma", converter=_as_noise_std)
+    noise_std: Function | lf.Part = attrs.field(default=_SIGMA, converter=_as_noise_std)
     weights: lf.Array | None = attrs.field(
         default=None, converter=_as_weights, kw_only=True, repr=False
     )
@@ -103,10 +106,7 @@ class NonlinearRegression(IndependentModel):
         """Exact for a Gaussian linear regression, and otherwise a small-sample approximation."""
         means, scales = len(self.function.parameters), len(self.noise_std.parameters)
         common = isinstance(self.noise_std, lf.Part) or not scales
-        if common:
-            scales = min(scales, 1)
-        else:
-            scales = max(len(self.parameters) - means, 1)
+        scales = min(scales, 1) if common else max(len(self.parameters) - means, 1)
         linear = common and (not means or self.function.is_affine(self.x))
         return regression_cutoff(
             y, confidence, self._noise, means=means, scales=scales, linear=linear
@@ -140,7 +140,13 @@ class NonlinearRegression(IndependentModel):
 
     def _mean(self, x: lf.Array, nodes: Nodes) -> lf.Array:
         mean = _one_each(self.function, x, nodes)
-        nodes.require(mean == mean, "function is NaN")
+        if (undefined := np.isnan(mean).any(axis=1)).any():
+            # Overflow makes NaN of forms such as exp(z) / (1 + exp(z)), and a wider float mends it.
+            wide: Any = nodes.values[undefined].astype(np.longdouble)
+            mean = mean.copy()
+            with contextlib.suppress(lf.InputError):  # not every function takes such numbers
+                mean[undefined] = _one_each(self.function, x, Nodes(wide, nodes.parameters))
+            nodes.require(mean == mean, "function is NaN")
         return mean
 
     def _scale(self, x: lf.Array, nodes: Nodes) -> lf.Array:

@@ -1,5 +1,7 @@
 """Linear Gaussian state-space models."""
 
+# ruff: noqa: RUF009 - part_field returns an attrs field, not a shared default
+
 from functools import cached_property
 from typing import Any
 
@@ -48,15 +50,15 @@ class StateSpace(KalmanModel):
     [[[2.0]]]
     """
 
-    transition: lf.Part = part_field()
-    process_cov: lf.Part | None = part_field(None)
-    process_std: lf.Part | None = part_field(None)
-    state_offset: lf.Part = part_field(0.0)
-    observation: lf.Part = part_field(1.0)
-    noise_cov: lf.Part | None = part_field(None)
-    noise_std: lf.Part | None = part_field(None)
-    observation_offset: lf.Part = part_field(0.0)
-    initial_mean: lf.Part | None = part_field(None)
+    transition: Any = part_field()
+    process_cov: Any = part_field(None)
+    process_std: Any = part_field(None)
+    state_offset: Any = part_field(0.0)
+    observation: Any = part_field(1.0)
+    noise_cov: Any = part_field(None)
+    noise_std: Any = part_field(None)
+    observation_offset: Any = part_field(0.0)
+    initial_mean: Any = part_field(None)
     initial_cov: lf.Part | str = attrs.field(default="diffuse", converter=_as_start)
     diffuse_states: tuple[int, ...] = attrs.field(default=(), converter=_as_positions)
     size: int | None = attrs.field(default=None, converter=attrs.converters.optional(as_size))
@@ -71,6 +73,9 @@ class StateSpace(KalmanModel):
             if isinstance(part, lf.Part) and isinstance(values := part.source, np.ndarray):
                 scalars = values.ndim < 2 or values.shape[-1] == 1
                 lf.checks.as_covariance(values.reshape(-1, 1, 1) if scalars else values, part.name)
+        for part in (self.process_std, self.noise_std):
+            if part is not None and isinstance(part.source, np.ndarray):
+                lf.checks.as_number(part.source.min(), part.name, at_least=0)
         if not self.parameters:
             self.linear_system()
 
@@ -129,7 +134,7 @@ def _covariance(cov: lf.Part | None, std: lf.Part | None, size: int, nodes: Node
     if std is not None:
         deviations = _vector(std, size, nodes)
         nodes.require(deviations >= 0, f"{std.name} is negative")
-        return deviations[..., None] ** 2 * np.eye(size)
+        return deviations[..., None] ** 2 * (np.eye(size) if size > 1 else 1)
     assert cov is not None
     covs = shapes.as_square(_finite(cov, nodes), cov.name, size)
     if isinstance(cov.source, np.ndarray):  # checked as the model was built

@@ -100,7 +100,9 @@ class Statsmodels(KalmanModel):
     def _systems(self, nodes: Nodes) -> Systems:
         with _UPDATING:
             found = [self._matrices(nodes[row : row + 1]) for row in range(len(nodes))]
-        *parts, mean, diffuse_cov, cov = map(np.stack, zip(*found, strict=True))
+        *parts, mean, diffuse_cov, cov = (
+            np.array(part, dtype=float) for part in zip(*found, strict=True)
+        )
         for name, part in zip(_MATRICES, parts, strict=True):
             nodes.require(np.isfinite(part), f"{name} is not finite")
         dynamics = Dynamics(*parts)

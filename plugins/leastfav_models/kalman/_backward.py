@@ -42,7 +42,7 @@ def run(
                         mean += row[p] * pull[p]
                     variance -= _quadratic(work, information, row, k, total)
                     moments[0, place, j - k] = mean
-                    moments[1, place, j - k] = where(0 > variance, 0.0, variance)
+                    moments[1, place, j - k] = where(variance < 0, 0.0, variance)
                 if place == 0:
                     break
 

@@ -50,96 +50,119 @@ def run(
     steps, k = y.shape
     moved, work, reach, floors, variances = block(scratch, 0)
     for b in range(len(slots)):
-        transition, process_cov, state_offset, observation, noise_cov, offset = block(dynamics, b)
+        system, history = block(dynamics, b), block(histories, b)
+        transition, process_cov, state_offset, observation, noise_cov, offset = system
+        _, innovations, covs, gains, weights, loadings, eliminations = history
         state, state_cov = block(starts, b)
-        means, innovations, covs, gains, weights, loadings, eliminations = block(histories, b)
         totals, loading, unresolved = block(outcomes, b)
-        n, diffuse = len(state), len(loading) > 0
+        scalar = k == len(state) == len(state_offset) == len(offset) == 1
         total, product = spread(0.0), spread(1.0)
-        t, slot, steady = 0, 0, False
+        t, diffuse = 0, len(loading) > 0
         while t < steps:
-            stop = t + 1
-            if steady:
-                stop = changes[t]
-                for i in range(k):
-                    if y[t, i] == y[t, i]:
-                        total += (stop - t) * log(variances[i])
-            else:
-                slot = min(t, len(covs) - 1)
-                cov, design = covs[slot], observation[min(t, len(observation) - 1)]
-                _join(cov, noise_cov[min(t, len(noise_cov) - 1)], state_cov, design, floors)
-                for i in range(k):
-                    if y[t, i] != y[t, i]:
-                        continue
-                    row, gain = design[i], gains[slot, i]
-                    variance = _observe(reach, cov, row, i)
-                    weight = where(variance > floors[i], 1 / variance, 0.0)
-                    for j in range(i, k + n):
-                        gain[j] = reach[j] * weight
-                    if diffuse:
-                        record = eliminations[slot, i]
-                        effect = _eliminate(record, loading, unresolved, row, reach, variance, gain)
-                        variance = where(effect, effect * effect, variance)
-                        weight, floors[i] = (
-                            where(effect, 0.0, weight),
-                            where(effect, 0.0, floors[i]),
-                        )
-                    _condition(cov, gain, reach, row, i)
-                    weights[slot, i], variances[i] = weight, variance
-                    if t >= burn:
-                        # Variances are multiplied up, with a logarithm only when that runs over.
-                        grown = product * variance
-                        if anywhere((grown > 1e150) + (1e-150 > magnitude(grown))):
-                            total, grown = total + log(product), variance
-                        product = grown
-
-            if steady and k == n == len(state_offset) == len(offset) == 1 and y[t, 0] == y[t, 0]:
-                # The commonest case by far, kept in registers.
-                x, z, shift, push = state[0], observation[0, 0, 0], offset[0, 0], state_offset[0, 0]
-                a, g, squares = transition[0, 0, 0], gains[slot, 0, 1], spread(0.0)
-                for s in range(t, stop):
-                    error = y[s, 0] - shift - z * x
-                    squares += error * error
-                    x += g * error
-                    if len(means) > 1:
-                        slots[b, s], means[s, 1], innovations[s, 0] = slot, x, error
-                    x = a * x + push
-                state[0], total = x, total + squares * weights[slot, 0]
-            else:
-                for s in range(t, stop):
-                    now, seen = min(s, len(means) - 1), min(s, len(observation) - 1)
-                    slots[b, now] = slot
-                    for j in range(k + n):
-                        means[now, j] = state[j - k] if j >= k else spread(0.0)
-                    for i in range(k):
-                        if y[s, i] == y[s, i]:
-                            error = y[s, i] - offset[min(s, len(offset) - 1), i] - means[now, i]
-                            for j in range(n):
-                                error -= observation[seen, i, j] * means[now, k + j]
-                            innovations[now, i] = error
-                            if s >= burn:
-                                total += error * error * weights[slot, i]
-                            for j in range(i + 1, k + n):
-                                means[now, j] += gains[slot, i, j] * error
-                    step = min(s, len(transition) - 1)
-                    for i in range(n):
-                        x = state_offset[min(s, len(state_offset) - 1), i]
-                        for j in range(n):
-                            x += transition[step, i, j] * means[now, k + j]
-                        state[i] = x
-
-            if steady:
-                steady = False
-            else:
-                regular = t < burn or _check(totals, y[t], innovations[slot], variances, floors)
-                matrix = transition[min(t, len(transition) - 1)]
-                sandwich(moved, matrix, covs[slot], k, work)
-                settled = _advance(state_cov, moved, process_cov[min(t, len(process_cov) - 1)])
-                steady = settled and regular and t >= burn and changes[t] > stop and not diffuse
+            slot = min(t, len(covs) - 1)
+            cov, design = covs[slot], observation[min(t, len(observation) - 1)]
+            _join(cov, noise_cov[min(t, len(noise_cov) - 1)], state_cov, design, floors)
+            for i in range(k):
+                if y[t, i] != y[t, i]:
+                    continue
+                row, gain = design[i], gains[slot, i]
+                variance = _observe(reach, cov, row, i)
+                weight = where(variance > floors[i], 1 / variance, 0.0)
+                for j in range(i, len(cov)):
+                    gain[j] = reach[j] * weight
                 if diffuse:
-                    diffuse = _move_loading(loading, loadings[slot], matrix, k)
+                    record = eliminations[slot, i]
+                    effect = _eliminate(record, loading, unresolved, row, reach, variance, gain)
+                    variance = where(effect, effect * effect, variance)
+                    weight, floors[i] = where(effect, 0.0, weight), where(effect, 0.0, floors[i])
+                _condition(cov, gain, reach, row, i)
+                weights[slot, i], variances[i] = weight, variance
+            matrix = transition[min(t, len(transition) - 1)]
+            sandwich(moved, matrix, cov, k, work)
+            steady = _advance(state_cov, moved, process_cov[min(t, len(process_cov) - 1)])
+            steady &= t >= burn and not diffuse
+            if diffuse:
+                diffuse = _move_loading(loading, loadings[slot], matrix, k)
+
+            regular = True
+            for i in range(k):
+                regular &= y[t, i] != y[t, i] or not anywhere(1 - (variances[i] > floors[i]))
+            # Once the covariance stands still, this step's gains serve until something changes.
+            stop = changes[t] if steady and regular else t + 1
+            if scalar and stop > t + 1 and y[t, 0] == y[t, 0]:
+                squares = _follow_scalar(y, t, stop, state, system, history, slot)
+            else:
+                squares = _follow(y, t, stop, state, system, history, slot)
+            for s in range(slot, min(stop, len(covs))):
+                slots[b, s] = slot
+
+            for i in range(k):
+                if t < burn or y[t, i] != y[t, i]:
+                    continue
+                if not regular:
+                    _count_faults(totals, y[t, i], innovations[slot, i], variances[i], floors[i])
+                # Variances are multiplied up, with a logarithm only when that runs over.
+                grown = product * variances[i]
+                if stop > t + 1 or anywhere((grown > 1e150) + (magnitude(grown) < 1e-150)):
+                    total += (stop - t) * log(variances[i]) + log(product)
+                    grown = spread(1.0)
+                product = grown
+            if t >= burn:
+                total += squares
             t = stop
         totals[0] = total + log(product)
+
+
+@compiled
+def _follow(
+    y: lf.Array, start: int, stop: int, state: Lanes, system: Any, history: Any, slot: int
+) -> Lanes:
+    """Move the state's mean with fixed gains, and return the squared standard innovations."""
+    transition, _, state_offset, observation, _, offset = system
+    means, innovations, _, gains, weights, _, _ = history
+    k, n, squares = y.shape[1], len(state), spread(0.0)
+    matrix = transition[min(start, len(transition) - 1)]
+    design = observation[min(start, len(observation) - 1)]
+    for t in range(start, stop):
+        now = min(t, len(means) - 1)
+        mean = means[now]
+        for j in range(k + n):
+            mean[j] = state[j - k] if j >= k else spread(0.0)
+        for i in range(k):
+            if y[t, i] == y[t, i]:
+                error = y[t, i] - offset[min(t, len(offset) - 1), i] - mean[i]
+                for j in range(n):
+                    error -= design[i, j] * mean[k + j]
+                innovations[now, i] = error
+                squares += error * error * weights[slot, i]
+                for j in range(i + 1, k + n):
+                    mean[j] += gains[slot, i, j] * error
+        for i in range(n):
+            x = state_offset[min(t, len(state_offset) - 1), i]
+            for j in range(n):
+                x += matrix[i, j] * mean[k + j]
+            state[i] = x
+    return squares
+
+
+@compiled
+def _follow_scalar(
+    y: lf.Array, start: int, stop: int, state: Lanes, system: Any, history: Any, slot: int
+) -> Lanes:
+    """`_follow` for one state and one channel, the commonest case by far, kept in registers."""
+    transition, _, state_offset, observation, _, offset = system
+    means, innovations, _, gains, weights, _, _ = history
+    x, gain, squares = state[0], gains[slot, 0, 1], spread(0.0)
+    a, push, c, shift = transition[0, 0, 0], state_offset[0, 0], observation[0, 0, 0], offset[0, 0]
+    for t in range(start, stop):
+        error = y[t, 0] - shift - c * x
+        squares += error * error
+        x += gain * error
+        if len(means) > 1:
+            means[t, 1], innovations[t, 0] = x, error
+        x = a * x + push
+    state[0] = x
+    return squares * weights[slot, 0]
 
 
 @compiled
@@ -201,22 +224,20 @@ def _advance(state_cov: Lanes, moved: Lanes, process_cov: Lanes) -> bool:
             change = (new - state_cov[i, j]) * (1 / _SETTLED)
             state_cov[i, j] = state_cov[j, i] = new
             if settled:
-                settled = not anywhere(change / state_cov[i, i] * (change / state_cov[j, j]) > 1)
+                # Dividing first keeps the test free of underflow in any units.
+                across = change / state_cov[i, i] * change if j < i else change
+                settled = not anywhere(magnitude(across) > state_cov[j, j])
     return settled
 
 
 @compiled
-def _check(totals: Lanes, y: lf.Array, innovations: Lanes, variances: Lanes, floors: Lanes) -> bool:
-    """Has every observation a variance? If not, count it as impossible or as without density."""
-    regular = True
-    for i in range(len(y)):
-        vanished = 1 - (variances[i] > floors[i])
-        if y[i] == y[i] and anywhere(vanished):
-            missed = innovations[i] * innovations[i] > 1e6 * floors[i] + 1e-26 * y[i] * y[i]
-            totals[1] += vanished * missed
-            totals[2] += vanished
-            regular = False
-    return regular
+def _count_faults(
+    totals: Lanes, y: float, innovation: Lanes, variance: Lanes, floor: Lanes
+) -> None:
+    """Count an observation that has no variance, and whether it misses its certain value."""
+    vanished = 1 - (variance > floor)
+    totals[1] += vanished * (innovation * innovation > 1e6 * floor + 1e-26 * y * y)
+    totals[2] += vanished
 
 
 @compiled

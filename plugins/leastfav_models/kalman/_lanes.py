@@ -28,7 +28,9 @@ _VECTOR = ir.VectorType(ir.DoubleType(), WIDTH)
 
 def compiled(function: Function) -> Function:
     """Compile a function that allocates nothing, so that its array views are not counted."""
-    return cast(Function, numba.njit(function, no_cpython_wrapper=True, **_OPTIONS))
+    return cast(
+        Function, numba.njit(function, no_cpython_wrapper=True, forceinline=True, **_OPTIONS)
+    )
 
 
 def entry_point(function: Function) -> Function:
@@ -55,31 +57,25 @@ def _spread(context: Any, builder: Any, value: Any, kind: Any) -> Any:
     return builder.shuffle_vector(first, first, ir.VectorType(ir.IntType(32), WIDTH)(None))
 
 
-def _operation(emit: Callable[..., Any], arity: int, result: Any = _LANES) -> Any:
-    """A function for compiled code, whose arguments are lanes or plain numbers."""
-
-    def typed(typing_context: Any, *kinds: Any) -> Any:
-        def lower(context: Any, builder: Any, signature: Any, values: Any) -> Any:
-            pairs = zip(values, signature.args, strict=True)
-            return emit(builder, *(_spread(context, builder, *pair) for pair in pairs))
-
-        return result(*kinds), lower
-
-    if arity == 1:
-        return intrinsic(lambda context, a: typed(context, a))
-    return intrinsic(lambda context, a, b, c: typed(context, a, b, c))
-
-
-def _define(operation: Callable[..., Any], emit: Callable[..., Any]) -> None:
-    """Give a binary operator its meaning wherever an operand is lanes."""
-    type_callable(operation)(lambda _: lambda a, b: _LANES if _LANES in (a, b) else None)
+def _lowering(emit: Callable[..., Any]) -> Callable[..., Any]:
+    """Generate code with ``emit``, after copying each plain number into every lane."""
 
     def lower(context: Any, builder: Any, signature: Any, values: Any) -> Any:
         pairs = zip(values, signature.args, strict=True)
         return emit(builder, *(_spread(context, builder, *pair) for pair in pairs))
 
+    return lower
+
+
+def _unary(emit: Callable[..., Any], result: Any = _LANES) -> Any:
+    return intrinsic(lambda _, value: (result(value), _lowering(emit)))
+
+
+def _define(operation: Callable[..., Any], emit: Callable[..., Any]) -> None:
+    """Give a binary operator its meaning wherever an operand is lanes."""
+    type_callable(operation)(lambda _: lambda a, b: _LANES if _LANES in (a, b) else None)
     for kinds in ((_LANES, _LANES), (_LANES, types.Number), (types.Number, _LANES)):
-        lower_builtin(operation, *kinds)(lower)
+        lower_builtin(operation, *kinds)(_lowering(emit))
 
 
 def _arithmetic(name: str) -> Callable[..., Any]:
@@ -102,6 +98,10 @@ def _nonzero(builder: Any, value: Any) -> Any:
     return builder.fcmp_unordered("!=", value, _VECTOR(None))
 
 
+def _select(builder: Any, test: Any, a: Any, b: Any) -> Any:
+    return builder.select(_nonzero(builder, test), a, b)
+
+
 def _any(builder: Any, value: Any) -> Any:
     bits = builder.bitcast(_nonzero(builder, value), ir.IntType(WIDTH))
     return builder.icmp_unsigned("!=", bits, bits.type(0))
@@ -111,17 +111,19 @@ for _name, _instruction in {"add": "fadd", "sub": "fsub", "mul": "fmul", "truedi
     _define(getattr(operator, _name), _arithmetic(_instruction))
     _define(getattr(operator, f"i{_name}"), _arithmetic(_instruction))
 _define(operator.gt, _comparison(">"))
+_define(operator.lt, _comparison("<"))
 _define(operator.eq, _comparison("=="))
 
-spread = _operation(lambda builder, value: value, 1)
-magnitude = _operation(_llvm("fabs"), 1)
-log = _operation(_llvm("log"), 1)
-anywhere = _operation(_any, 1, types.boolean)
-where = _operation(lambda builder, test, a, b: builder.select(_nonzero(builder, test), a, b), 3)
+spread = _unary(lambda builder, value: value)
+magnitude = _unary(_llvm("fabs"))
+log = _unary(_llvm("log"))
+anywhere = _unary(_any, types.boolean)
+where: Any = intrinsic(lambda _, test, a, b: (_LANES(test, a, b), _lowering(_select)))
 
 
 def _block(typing_context: Any, arrays: Any, index: Any) -> Any:
     """Of each C array (blocks or 1, ..., WIDTH) in a tuple, one block as an array of lanes."""
+    assert all(array.dtype == types.float64 and array.layout == "C" for array in arrays)
     views = types.Tuple([types.Array(_LANES, a.ndim - 2, "C", aligned=False) for a in arrays])
 
     def lower(context: Any, builder: Any, signature: Any, values: Any) -> Any:

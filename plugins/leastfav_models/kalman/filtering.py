@@ -72,11 +72,12 @@ class Filtered:
         self._require_density()
         present = ~np.isnan(self.y)
         present[: self.burn] = False
-        weights = self._at(self.history.weights, slice(None))
-        residuals = self._unblock(self.history.innovations) * np.sqrt(weights)
-        residuals[weights == 0] = np.nan
+        times, channels = np.nonzero(present)
+        weights = self.history.weights[self._blocks, self.slots[:, times], channels]
+        innovations = self.history.innovations[:, times, channels]
+        residuals = self._unblock(np.where(weights > 0, innovations * np.sqrt(weights), np.nan))
         residuals[self._unblock(self.outcome.totals)[:, 1] > 0] = np.inf
-        return residuals[:, present]
+        return residuals
 
     def filtered_moments(self, times: Any) -> lf.Array:
         """Means and variances (M, 2, t, n). A state that is still diffuse has variance inf."""
@@ -91,7 +92,8 @@ class Filtered:
         blocks, _, d, n, _ = self.history.loadings.shape
         if self.outcome.unresolved.any():
             resolved = ~self._unblock(self.outcome.unresolved).any(axis=1)
-            self._require_known(resolved | ~self._state(times)[2].any(axis=(1, 2, 3)))
+            *_, loading = self._state(times)
+            self._require_known(resolved | ~loading.any(axis=(1, 2, 3)))
         places = np.full(len(self.y), -1)
         places[times] = 0
         places[places == 0] = np.arange(count := np.count_nonzero(places == 0))
@@ -121,21 +123,22 @@ class Filtered:
         variance += noisy * np.diagonal(noise_cov, axis1=2, axis2=3)
         return np.stack([(design @ mean[..., None])[..., 0] + offset, variance], axis=1)
 
-    def _state(self, times: Any) -> tuple[lf.Array, lf.Array, lf.Array]:
+    def _state(self, times: Any) -> Iterator[lf.Array]:
         """The filtered state's mean, covariance and diffuse loading."""
-        history, k = self.history, self.y.shape[1]
+        history, k, slots = self.history, self.y.shape[1], self.slots[:, times]
         cov, loading = (
-            self._at(history.covs[:, :, k:, k:], times),
-            self._at(history.loadings, times),
+            history.covs[self._blocks, slots, k:, k:],
+            history.loadings[self._blocks, slots],
         )
-        return self._unblock(history.means[:, times, k:]), cov, loading
+        return map(self._unblock, (history.means[:, times, k:], cov, loading))
 
-    def _at(self, by_slot: lf.Array, times: Any) -> lf.Array:
-        return self._unblock(by_slot[np.arange(len(self.slots))[:, None], self.slots[:, times]])
+    @property
+    def _blocks(self) -> Any:
+        return np.arange(len(self.slots))[:, None]
 
     def _unblock(self, blocked: lf.Array) -> lf.Array:
         """(M, ...) from a blocked array. One block stands for all."""
-        rows = blocked.transpose(0, -1, *range(1, blocked.ndim - 1))
+        rows = _nodes_first(blocked)
         if len(rows) < len(self.slots):
             return np.broadcast_to(rows[0, 0], (len(self.nodes), *rows.shape[2:]))
         return rows.reshape(len(rows) * WIDTH, *rows.shape[2:])[: len(self.nodes)]
@@ -205,19 +208,19 @@ def _filter(
     padded = np.minimum(rows.start + np.arange(blocks * WIDTH), len(nodes) - 1)
 
     def blocked(part: lf.Array, count: int = 1) -> lf.Array:
-        if len(part) == 1:
-            out = np.empty((count, *part.shape[1:], WIDTH))
-            out[...] = part[..., None]
-            return out
-        split = part.take(padded, axis=0).reshape(blocks, WIDTH, *part.shape[1:])
-        return split.transpose(0, *range(2, split.ndim), 1).copy()
+        varies, shape = len(part) > 1, part.shape[1:]
+        out = np.empty((blocks if varies else count, *shape, WIDTH))
+        values = part.take(padded, axis=0).reshape(blocks, WIDTH, *shape) if varies else part
+        _nodes_first(out)[...] = values
+        return out
 
     kept = (blocks, len(y)) if record else (1, 1)
     history = History(
-        *(
-            np.empty((*kept, *shape, WIDTH))
-            for shape in ([size], [k], [size, size], [k, size], [k])
-        ),
+        means=np.empty((*kept, size, WIDTH)),
+        innovations=np.empty((*kept, k, WIDTH)),
+        covs=np.empty((*kept, size, size, WIDTH)),
+        gains=np.empty((*kept, k, size, WIDTH)),
+        weights=np.empty((*kept, k, WIDTH)),
         loadings=np.zeros((*kept, d, n, WIDTH)),
         eliminations=np.zeros((*kept, k, size + d + 2 if d else 0, WIDTH)),
     )
@@ -233,3 +236,8 @@ def _filter(
         y, changes, burn, tuple(dynamics), starts, tuple(history), slots, tuple(outcome), scratch
     )
     return Filtered(y, burn, group, dynamics, history, slots, outcome)
+
+
+def _nodes_first(blocked: lf.Array) -> lf.Array:
+    """A view (blocks, WIDTH, ...)."""
+    return blocked.transpose(0, -1, *range(1, blocked.ndim - 1))

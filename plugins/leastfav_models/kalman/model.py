@@ -14,6 +14,7 @@ from leastfav_models.noise import Gaussian
 
 _NODE_STEPS = 2_000_000
 """Parts are evaluated for this many nodes × steps at once, since they may vary with both."""
+_MOST_NODES = 4096
 
 
 class KalmanModel(lf.ParametricModel):
@@ -100,7 +101,7 @@ class KalmanModel(lf.ParametricModel):
         named = Nodes.of(nodes, self.parameters)
         runs = (
             run
-            for chunk in named.chunks(max(32, _NODE_STEPS // len(y)))
+            for chunk in named.chunks(min(max(_NODE_STEPS // len(y), 32), _MOST_NODES))
             for run in filter_groups(y, self._systems(chunk), chunk, burn=self._burn, record=record)
         )
         with np.errstate(all="ignore"):

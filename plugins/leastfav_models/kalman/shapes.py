@@ -32,7 +32,8 @@ def as_vector(values: lf.Array, name: str, size: int) -> lf.Array:
     if (len(shape) <= 2 and shape[-1] == size) or (size == 1 and len(shape) == 1):
         return values.reshape(len(values), -1, size)
     raise lf.InputError(
-        f"{name} must be a number, or have shape ({size},) or (T, {size}), but its shape is {shape}."
+        f"{name} must be a number, or have shape ({size},) or (T, {size}), "
+        f"but its shape is {shape}."
     )
 
 

@@ -80,7 +80,7 @@ def stationary_start(
             break
     nodes.require(vanished, "transition is not stable, so there is no stationary start", remedy)
     if offset.any():
-        offset = np.linalg.solve(identity - transition, offset[..., None])[..., 0]
+        offset = np.asarray(np.linalg.solve(identity - transition, offset[..., None]))[..., 0]
     return offset, (cov + cov.mT) / 2
 
 

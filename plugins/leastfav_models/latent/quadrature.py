@@ -12,8 +12,8 @@ from leastfav_models.inputs import Nodes
 from leastfav_models.noise import Noise
 
 FEWEST_POINTS = 64
-_REACH = 4.5
-"""The quadrature's variable runs to ±4.5, which leaves out a probability of 1e-61."""
+_REACH = 6.0
+"""The quadrature's variable runs to ±6, which leaves out a probability of 1e-275."""
 
 
 class Rule(NamedTuple):
@@ -52,11 +52,11 @@ class Integrator:
             old, new = values[active], values_by(level, nodes[active])
             with np.errstate(invalid="ignore"):
                 change = np.where(new == old, 0, np.abs(new - old)).sum(axis=1)
-            # Random rules can agree by luck, and coarse ones can miss a narrow support.
-            cautious = len(self.latents) > 1
-            errors[active] = np.maximum(change, changes[active]) if cautious else change
+            # Two random rules can agree by luck, so three must.
+            random = len(self.latents) > 1
+            errors[active] = np.maximum(change, changes[active]) if random else change
             changes[active], values[active] = change, new
-            if 2 * FEWEST_POINTS << level <= self.max_points:
+            if 2 * FEWEST_POINTS << level <= self.max_points:  # a finer rule may find the support
                 errors[np.flatnonzero(active)[(new == -np.inf).any(axis=1)]] = np.inf
         return values, errors
 
@@ -80,10 +80,8 @@ class Integrator:
         t = np.linspace(-_REACH, _REACH, count + 1)
         tail = 1 / (1 + np.exp(np.pi * np.sinh(np.abs(t))))
         with np.errstate(all="ignore"):
-            below, above = (
-                self.latents[0].quantile(tail[s], upper=up)
-                for s, up in ((t <= 0, False), (t > 0, True))
-            )
+            below = self.latents[0].quantile(tail[t <= 0])
+            above = self.latents[0].quantile(tail[t > 0], upper=True)
         points = np.concatenate([below, above])
         usable = np.isfinite(points)
         weights = (tail * (1 - tail) * np.cosh(t))[usable]

@@ -1,0 +1,123 @@
+"""What the two latent models share."""
+
+from collections.abc import Callable
+from functools import cached_property
+from typing import Any
+
+import attrs
+import numpy as np
+
+import leastfav as lf
+from leastfav_models.functions import Function, function_or_part, parameters_of
+from leastfav_models.inputs import Nodes, as_size
+from leastfav_models.latent.quadrature import FEWEST_POINTS, Integrator, Rule, log_sum
+from leastfav_models.laws import ShiftedNoise
+from leastfav_models.noise import Noise, as_noise
+
+OBSERVATIONS_AT_ONCE = 256
+
+
+def _as_term(given: Any, name: str) -> Function | lf.Part:
+    """Text names a registered curve if there is one, and otherwise a parameter."""
+    if isinstance(given, str) and any(
+        given == c.name and c.kind == "other" for c in lf.default_registry().components
+    ):
+        return Function.of(given, name)
+    return function_or_part(given, name)
+
+
+def _as_loc(given: Any) -> Function | lf.Part:
+    return _as_term(given, "loc")
+
+
+def _as_scale(given: Any) -> Function | lf.Part:
+    return _as_term(given, "scale")
+
+
+@attrs.frozen(eq=False, slots=False)
+class LatentModel(lf.ParametricModel):
+    """The settings, and the law of Y given X."""
+
+    loc: Function | lf.Part = attrs.field(converter=_as_loc)
+    scale: Function | lf.Part = attrs.field(converter=_as_scale)
+    latent: Any = "normal"
+    noise: Any = "normal"
+    latent_shape: Any = attrs.field(default=(), kw_only=True)
+    noise_shape: Any = attrs.field(default=(), kw_only=True)
+    tolerance: float = attrs.field(default=1e-6, kw_only=True)
+    max_points: int = attrs.field(default=16_384, kw_only=True)
+    size: int = attrs.field(default=20, converter=as_size, kw_only=True)
+    _noise: Noise = attrs.field(init=False, repr=False)
+    _integrator: Integrator = attrs.field(init=False, repr=False)
+
+    def __attrs_post_init__(self) -> None:
+        if not any(isinstance(term, Function) for term in (self.loc, self.scale)):
+            raise lf.InputError(
+                "Neither loc nor scale depends on the latent variable. Make one a function whose "
+                "first argument is x, as in lambda x, a: a * x, or the name of a registered curve."
+            )
+        listed = isinstance(self.latent, list | tuple)
+        given = self.latent if listed else [self.latent]
+        shapes = (self.latent_shape or [()] * len(given)) if listed else [self.latent_shape]
+        if not given or not isinstance(shapes, list | tuple) or len(shapes) != len(given):
+            raise lf.InputError(
+                "A list for latent needs at least one entry, and one list for each in latent_shape."
+            )
+        integrator = Integrator(
+            tuple(as_noise(*pair, "latent") for pair in zip(given, shapes, strict=True)),
+            lf.checks.as_number(self.tolerance, "tolerance", above=0),
+            lf.checks.as_count(self.max_points, "max_points", at_least=4 * FEWEST_POINTS),
+        )
+        cells = [OBSERVATIONS_AT_ONCE, integrator.max_points]
+        lf.checks.within_memory(cells, "The integrand", "Lower max_points.")
+        object.__setattr__(self, "_noise", as_noise(self.noise, self.noise_shape))
+        object.__setattr__(self, "_integrator", integrator)
+
+    @cached_property
+    def parameters(self) -> tuple[str, ...]:
+        return parameters_of(self.loc, self.scale)
+
+    def given(self, points: lf.Array, nodes: Nodes, observations: int = 1) -> ShiftedNoise:
+        """The law (M, observations or 1, q) of Y, given X at each of q points."""
+
+        def values(term: Function | lf.Part) -> lf.Array:
+            if isinstance(term, lf.Part):
+                return nodes.column(term, "To let it vary, make x its first argument.")[..., None]
+            found, q = term.evaluate(points, nodes), points.shape[-1]
+            if found.shape[1:] not in ((), (q,), (1, q), (observations, q), (observations, 1)):
+                raise lf.InputError(
+                    f"{term.name} must return one number for each of the {q} values in x, but it "
+                    f"returns the shape {found.shape[1:]}. Use elementwise operations on x. Only "
+                    "SharedLatent allows one row for each observation."
+                )
+            return found.reshape(len(found), *(1, 1, *found.shape[1:])[-2:])
+
+        loc, scale = values(self.loc), np.abs(values(self.scale))
+        nodes.require(loc == loc, "loc is NaN")
+        nodes.require(scale == scale, "scale is NaN")
+        nodes.require(
+            scale.any(axis=-1), "scale is 0 for every x, which leaves no noise to average"
+        )
+        return ShiftedNoise(np.broadcast_to(loc, (len(nodes), *loc.shape[1:])), scale, self._noise)
+
+    def _posterior(
+        self, log_joint: Callable[[Rule, Nodes], lf.Array], nodes: Nodes, cells: int
+    ) -> lf.Array:
+        """Means and variances (M, 2, t, dimensions) of X, from its log weights (M, t, q)."""
+        latents = self._integrator.latents
+        center = np.array([latent.quantile(0.5) for latent in latents])
+        unit = np.array([latent.quantile(0.25, upper=True) for latent in latents]) - center
+
+        def moments(rule: Rule, chunk: Nodes) -> lf.Array:
+            logs = log_joint(rule, chunk)
+            evidence = log_sum(logs)[..., None]
+            # An impossible observation says nothing, and its node has no weight anyway.
+            weights = np.exp(np.where(evidence > -np.inf, logs - evidence, rule.log_weights))
+            points = (np.atleast_2d(rule.points).T - center) / unit
+            mean = weights @ points
+            variance = np.einsum("mtq,mtqd->mtd", weights, (points - mean[:, :, None]) ** 2)
+            return np.stack([mean, np.sqrt(variance)], axis=1).reshape(len(chunk), -1)
+
+        both = self._integrator.refine(moments, nodes, cells * len(latents))[0]
+        both = both.reshape(len(nodes), 2, -1, len(latents)) * unit
+        return np.stack([center + both[:, 0], both[:, 1] ** 2], axis=1)

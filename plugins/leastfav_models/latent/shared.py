@@ -1,0 +1,94 @@
+"""A latent variable that all observations share."""
+
+from collections.abc import Callable
+from typing import Any
+
+import attrs
+import numpy as np
+
+import leastfav as lf
+from leastfav_models.functions import Function
+from leastfav_models.inputs import Nodes, as_bounds, as_series, as_times, slices
+from leastfav_models.latent.model import LatentModel
+from leastfav_models.latent.quadrature import Rule, log_sum
+from leastfav_models.laws import ShiftedNoise, log_product
+
+_CELLS_AT_ONCE = 4_000_000
+
+
+@attrs.frozen(eq=False, slots=False)
+class SharedLatent(LatentModel):
+    """Y = loc(X, ...) + |scale(X, ...)| × V, with one X for the whole sample.
+
+    This is (1) of "Minimax Estimation in Regression under Sample Conformity Constraints". The
+    arguments are those of `LatentVariable`, but ``loc`` and ``scale`` may also return one row for
+    each observation, as ``lambda x, a: a + t[:, None] * x`` does.
+    """
+
+    def log_likelihood(self, y: Any, nodes: lf.Array) -> lf.Array:
+        return self._evidence(y, nodes)[0][:, 0]
+
+    def integration_error(self, y: Any, nodes: lf.Array) -> lf.Array:
+        """(M,): the estimated absolute error of `log_likelihood`."""
+        return self._evidence(y, nodes)[1]
+
+    def log_probability(self, lower: Any, upper: Any, nodes: lf.Array) -> lf.Array:
+        """(M,) log P(lower ≤ Y ≤ upper). Bounds may be infinite; NaN marks a missing entry."""
+        low, high, present = as_bounds(lower, upper)
+        log_joint = self._joint(
+            lambda given: given.log_probability(low[:, None], high[:, None]), present
+        )
+        return self._integrate(log_joint, nodes, len(present))[0][:, 0]
+
+    def state_moments(self, y: Any, nodes: lf.Array, times: Any = None) -> lf.Moments:
+        """Moments (M, t, dimensions) of X, given the sample. They are the same at all times."""
+        sample = as_series(y)
+        named, count = Nodes.of(nodes, self.parameters), len(as_times(times, len(sample)))
+        both = self._posterior(self._sample_joint(sample), named, len(sample))
+        both = np.broadcast_to(both, (len(named), 2, count, both.shape[3]))
+        return lf.Moments(both[:, 0], both[:, 1])
+
+    def simulate(self, node: Any, rng: lf.Seed = None) -> lf.Array:
+        """A sample of ``size`` observations, or of as many as loc or scale has rows."""
+        single, points = Nodes.single(node, self.parameters), self._integrator.rule(0).points
+        terms = (
+            t.evaluate(points, single) for t in (self.loc, self.scale) if isinstance(t, Function)
+        )
+        rows = max(values.shape[1] if values.ndim == 3 else 1 for values in terms)
+        return self.simulate_like(np.zeros(rows if rows > 1 else self.size), node, rng)
+
+    def simulate_like(self, y: Any, node: Any, rng: lf.Seed = None) -> lf.Array:
+        """A sample with the shape and the missing entries of ``y``."""
+        sample, generator = as_series(y), np.random.default_rng(rng)
+        point = self._integrator.sample(1, generator)
+        given = self.given(point, Nodes.single(node, self.parameters), len(sample))
+        law = ShiftedNoise(given.loc[..., 0], given.scale[..., 0], self._noise)
+        drawn = law.sample(len(sample), generator)
+        return np.where(np.isnan(sample), np.nan, drawn).reshape(np.shape(y))
+
+    def _evidence(self, y: Any, nodes: lf.Array) -> tuple[lf.Array, lf.Array]:
+        sample = as_series(y)
+        return self._integrate(self._sample_joint(sample), nodes, len(sample))
+
+    def _integrate(
+        self, log_joint: Callable[[Rule, Nodes], lf.Array], nodes: lf.Array, cells: int
+    ) -> tuple[lf.Array, lf.Array]:
+        named = Nodes.of(nodes, self.parameters)
+        return self._integrator.refine(lambda *at: log_sum(log_joint(*at)), named, cells)
+
+    def _sample_joint(self, sample: lf.Array) -> Callable[[Rule, Nodes], lf.Array]:
+        return self._joint(lambda given: given.log_density(sample[:, None]), ~np.isnan(sample))
+
+    def _joint(
+        self, log_each: Callable[[ShiftedNoise], Any], present: lf.Mask
+    ) -> Callable[[Rule, Nodes], lf.Array]:
+        """The log weights (M, 1, q) of the points of a rule, times each observation's factor."""
+
+        def log_joint(rule: Rule, chunk: Nodes) -> lf.Array:
+            logs = np.empty((len(chunk), len(rule.log_weights)))
+            for part in slices(logs.shape[1], _CELLS_AT_ONCE // len(present)):
+                given = self.given(rule.points[..., part], chunk, len(present))
+                logs[:, part] = log_product(log_each(given)[:, present])
+            return (logs + rule.log_weights)[:, None]
+
+        return log_joint
