@@ -34,7 +34,7 @@ def moves(game: Game, gain: lf.Array, prices: lf.Array) -> Iterator[Move]:
         allowed = _RATE * min(allowed, _PATIENCE * gap)
 
         # The drift's norm goes about as 1/(γ − λ), where λ = load · γ is its Rayleigh quotient.
-        load = squares(defence.loads @ defence.errors) / (used * prices)
+        load = squares(defence.errors - defence.nominal) / (used * prices)
         price_step = np.log(load + (1 - load) / (scale + fixed))
         # The adversary's response steepens the risk by up to 1 + 4·load/(1 − load).
         worth = prices * game.radius**2

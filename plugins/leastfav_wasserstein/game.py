@@ -16,7 +16,7 @@ import attrs
 import numpy as np
 
 import leastfav as lf
-from leastfav_wasserstein.matrices import EPSILON, ratio, side_by_side, squares
+from leastfav_wasserstein.matrices import EPSILON, ratio, squares
 
 
 class Source(NamedTuple):
@@ -87,7 +87,7 @@ class Game:
     @functools.cached_property
     def observed_factor(self) -> lf.Array:
         """CL."""
-        return self.sensor @ self.factor
+        return self.observe(self.factor)
 
     @functools.cached_property
     def sensor_gram(self) -> lf.Array:
@@ -104,6 +104,11 @@ class Game:
         )
         return math.sqrt(target.sum()), np.sqrt(sensor)
 
+    @functools.cached_property
+    def _direct(self) -> list[bool]:
+        """Which sources are observed as they are, as the noise is, and so need no product."""
+        return list((self.sensor == np.eye(*self.sensor.shape[1:])).all(axis=(1, 2)))
+
     def per_budget(self, amount: lf.Array | float) -> lf.Array:
         """``amount``/ρ² for each source, or zero where it cannot move."""
         return ratio(amount, self.radius**2)
@@ -114,7 +119,18 @@ class Game:
 
     def error_maps(self, gain: lf.Array) -> lf.Array:
         """M = B − AC."""
-        return self.target - gain @ self.sensor
+        maps = self.target.copy()
+        for error, sensor, direct in zip(maps, self.sensor, self._direct, strict=True):
+            if direct:
+                error[:, : len(sensor)] -= gain
+            else:
+                error -= gain @ sensor
+        return maps
+
+    def observe(self, factors: lf.Array) -> lf.Array:
+        """C times each source's factor."""
+        each = zip(self.sensor, factors, self._direct, strict=True)
+        return np.array([part[: len(C)] if direct else C @ part for C, part, direct in each])
 
     def rounding(self, gain: lf.Array) -> float:
         """An allowance for rounding in the root mean square error of ``gain``."""
@@ -140,6 +156,8 @@ class Defence:
     loads: lf.Array
     slack: lf.Array
     slack_root: lf.Array
+    nominal: lf.Array
+    """ML."""
     errors: lf.Array
     """Y = (I − P)⁻¹ML, a factor of the error that each source causes at these prices."""
     risk: float
@@ -162,7 +180,7 @@ class Defence:
         risk = float(np.vdot(errors, nominal) + prices @ game.radius**2)
         if not 0 <= risk < math.inf:
             return None
-        return cls(gain, prices, softness, maps, loads, slack, slack_root, errors, risk)
+        return cls(gain, prices, softness, maps, loads, slack, slack_root, nominal, errors, risk)
 
 
 @attrs.frozen(eq=False, kw_only=True)
@@ -202,23 +220,30 @@ def best_reply(game: Game, maps: lf.Array, attack: Attack) -> Reply | None:
 
     It is found as a correction to the gain behind ``maps``, so that nothing large cancels.
     """
-    parts = [(maps @ attack.factor, game.sensor @ attack.factor)]
+    parts = [(maps @ attack.factor, game.observe(attack.factor))]
     if attack.shifts is not None:
-        parts.append((game.pool(maps @ attack.shifts), game.pool(game.sensor @ attack.shifts)))
+        parts.append((game.pool(maps @ attack.shifts), game.pool(game.observe(attack.shifts))))
     if attack.variance is not None:
         deviation = np.sqrt(attack.variance)[:, None, None]
         parts.append((maps * deviation, game.sensor * deviation))
-    return regress(*(side_by_side(*stacks) for stacks in zip(*parts, strict=True)))
+    return regress(parts)
 
 
-def regress(error: lf.Array, observed: lf.Array) -> Reply | None:
-    """Least squares of one factor on another, erring towards a smaller residual."""
-    correlation, covariance = error @ observed.T, observed @ observed.T
-    covariance.flat[:: len(covariance) + 1] *= 1 - 4 * EPSILON * observed.shape[1]
+def regress(parts: Sequence[tuple[lf.Array, lf.Array]]) -> Reply | None:
+    """Least squares of an error on an observation, erring towards a smaller residual.
+
+    Both are sums of independent ``parts``, each given as a stack of factors of the two.
+    """
+    correlation, covariance = (
+        functools.reduce(np.add, [(part[side] @ part[1].mT).sum(axis=0) for part in parts])
+        for side in (0, 1)
+    )
+    terms = sum(len(observed) * observed.shape[2] for _, observed in parts)
+    covariance.flat[:: len(covariance) + 1] *= 1 - 4 * EPSILON * terms
     try:
         np.linalg.cholesky(covariance)
         step = np.asarray(np.linalg.solve(covariance, correlation.T)).T
     except np.linalg.LinAlgError:
         return None
-    risk = float(np.vdot(error, error) - np.vdot(step, correlation))
+    risk = float(sum(np.vdot(error, error) for error, _ in parts) - np.vdot(step, correlation))
     return Reply(risk, step, correlation) if math.isfinite(risk) else None

@@ -62,14 +62,17 @@ class _LinearSolver:
     direct: bool
     accuracy: float = 0.1
     scale: float = math.inf
+    wasted: int = 0
+    """The steps of runs that fell short. Such a run still gives a direction of descent."""
 
     def __call__(self, system: NewtonSystem, rhs: lf.Array) -> lf.Array:
         if not self.direct:
-            limit = min(len(rhs), _NEVER_DIRECT) // 4
+            limit = min(len(rhs) // 4, 200 + self.wasted // 4, 2_000)
             solution, reached = system.solve_iteratively(rhs, self.accuracy, self.scale, limit)
-            if reached or len(rhs) > _NEVER_DIRECT:
+            self.wasted += 0 if reached else limit
+            self.direct = len(rhs) <= min(2 * self.wasted, _NEVER_DIRECT)
+            if not self.direct:
                 return solution
-            self.direct = True
         return system.solve_directly(rhs)
 
 

@@ -34,5 +34,8 @@ def compressed(factor: lf.Array) -> lf.Array:
 
 def clipped_root(matrices: lf.Array) -> lf.Array:
     """A factor of each symmetric matrix, with its negative eigenvalues taken as zero."""
-    values, axes = np.linalg.eigh(matrices)
+    try:
+        return np.asarray(np.linalg.cholesky(matrices))
+    except np.linalg.LinAlgError:
+        values, axes = np.linalg.eigh(matrices)
     return np.asarray(axes * np.sqrt(np.maximum(values, 0))[..., None, :])

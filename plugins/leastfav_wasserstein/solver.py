@@ -12,6 +12,7 @@ import leastfav as lf
 from leastfav_wasserstein import fixed_point, interior_point
 from leastfav_wasserstein.game import Attack, Defence, Game, Move
 from leastfav_wasserstein.starts import Start, bold_start, safe_start, whitened
+from leastfav_wasserstein.threads import threads_for
 
 TOL = 1e-6
 MAX_ITERATIONS = 200
@@ -60,7 +61,7 @@ def solve(
     ``start`` may come from any game of the same shape. The nearer that is, the fewer the steps.
     """
     certificate, defender, attacker = None, None, None
-    with np.errstate(all="ignore"):
+    with np.errstate(all="ignore"), threads_for(game.factor.shape[1]):
         for iterations, move in enumerate(_moves(game, start, tol)):
             if defender is None or move.defence.risk <= defender.defence.risk:
                 defender = move

@@ -50,14 +50,11 @@ def safe_start(game: Game) -> Start:
 
 
 def _hedged_gain(game: Game) -> lf.Array:
-    """The Wiener gain for covariances that the radii both stretch and blur."""
-    size = np.sqrt(squares(game.factor))
-    stretch = np.sqrt(1 + ratio(game.radius, size))[:, None, None]
-    blur = np.sqrt(game.radius * (game.radius + size) / game.support.sum(axis=1))[:, None, None]
-    reply = regress(
-        side_by_side(game.target @ game.factor * stretch, game.target * blur),
-        side_by_side(game.observed_factor * stretch, game.sensor * blur),
-    )
+    """The Wiener gain when white noise brings each covariance to the largest trace in its ball."""
+    added = game.radius * (game.radius + 2 * np.sqrt(squares(game.factor)))
+    blur = np.sqrt(added / game.support.sum(axis=1))[:, None, None]
+    nominal = game.target @ game.factor, game.observed_factor
+    reply = regress([nominal, (game.target * blur, game.sensor * blur)])
     if reply is None:
         raise np.linalg.LinAlgError("the observation's covariance is singular")
     return reply.step

@@ -1,10 +1,12 @@
 """The structured solver: convergence with default settings, warm starts and its linear algebra."""
 
 import os
+from concurrent.futures import ThreadPoolExecutor
 
 import attrs
 import numpy as np
 import pytest
+from threadpoolctl import threadpool_info, threadpool_limits
 
 from leastfav_wasserstein.kronecker import KroneckerSum, NewtonSystem
 from leastfav_wasserstein.solver import solve
@@ -52,6 +54,15 @@ def test_a_bad_start_does_no_harm(price):
     found = solve(game, start=Start(np.full((5, 5), 1e3), np.full(2, price)))
     assert found.meets(1e-6)
     assert found.upper == pytest.approx(solve(game).upper, rel=1e-6)
+
+
+def test_overlapping_solves_leave_the_blas_threads_as_they_were():
+    estimators = [paper(dim).estimator() for dim in range(12, 20)]
+    with threadpool_limits(2, "blas"), ThreadPoolExecutor(4) as pool:
+        before = threadpool_info()
+        for solution in pool.map(lambda estimator: estimator.solve(), estimators):
+            assert_converged(solution)
+        assert threadpool_info() == before
 
 
 @pytest.mark.parametrize(("n", "m", "constraints"), [(3, 5, 1), (5, 3, 1), (4, 4, 2)])
