@@ -110,10 +110,17 @@ class Convex(Constraint):
     """g(f) ≤ at_most, where ``value_and_subgradient(f)`` returns g(f) and an (M,) subgradient.
 
     g must be convex, and below ``at_most`` for some prior.
+
+    A set with very many faces is solved far faster if it has a ``maximizer(gain, at_most)``. That
+    returns the conforming prior of largest gain @ f, with no mass where gain is -inf, and a number
+    that gain @ f certainly never exceeds; or None if no such prior conforms.
     """
 
     value_and_subgradient: Callable[[Array], tuple[float, Any]]
     at_most: float = attrs.field(default=0.0, converter=_as_level)
+    maximizer: Callable[[Array, float], tuple[Array, float] | None] | None = attrs.field(
+        default=None, kw_only=True
+    )
 
     def excess(self, prior: Array) -> float:
         return float(self.value_and_subgradient(prior)[0]) - self.at_most

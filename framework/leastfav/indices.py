@@ -34,6 +34,10 @@ class ConformityIndex(ABC):
         """What estimators call. Override it to share the model's answers with other indices."""
         return self.constraint(evaluation.model, evaluation.y, evaluation.nodes)
 
+    def landmarks(self, model: Any) -> Array | None:
+        """Points (k, m), in the model's order, that the search of a Box must take as nodes."""
+        return None
+
     def value(self, model: Any, y: Array, nodes: Array, prior: Any) -> float:
         """The index of ``prior``: a number that one threshold splits into conforming and not.
 

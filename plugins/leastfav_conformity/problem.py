@@ -11,8 +11,9 @@ import leastfav as lf
 from leastfav import Array, Mask
 from leastfav_conformity.contradiction import contradiction
 from leastfav_conformity.results import ConformityEstimate, LeastFavorable, ParameterTable
+from leastfav_conformity.solver.active_set import Backend
 from leastfav_conformity.solver.cuts import Indices
-from leastfav_conformity.solver.region import Backend, Region, find_region
+from leastfav_conformity.solver.region import Region, find_region
 from leastfav_conformity.solver.room import NoPriorError
 from leastfav_conformity.solver.saddle import Losses, Saddle, Worst, find_saddle, worst_case
 

@@ -1,15 +1,21 @@
 """A conformity index that keeps the prior within a transport distance of a reference."""
 
 from collections.abc import Mapping
+from functools import cached_property
 from typing import Any, Self
 
 import attrs
 import numpy as np
+from numpy.typing import NDArray
 
 import leastfav as lf
 from leastfav import Array, checks
 
+Indices = NDArray[np.intp]
+
 _EPS = float(np.finfo(float).eps)
+_SAME = 64 * _EPS  # values this close, relative to the largest node, differ only by rounding
+_MARGIN = 1e-9  # the share of the budget left unspent, so that rounding cannot exceed it
 
 
 def _as_reference(given: Any) -> lf.FiniteSet:
@@ -102,18 +108,31 @@ class Transport(lf.ConformityIndex):
             )
         if (costs.mass @ costs.matrix).max() <= budget:
             return lf.Support(np.ones(len(nodes), dtype=bool), description=words)
+        ball = lf.Convex(
+            costs.value_and_subgradient,
+            budget,
+            maximizer=costs.maximizer,
+            description=words,
+            setting=lambda amount: ("radius", costs.distance(budget + amount)),
+        )
         if budget > 0:
-            return lf.Convex(
-                costs.value_and_subgradient,
-                budget,
-                description=words,
-                setting=lambda amount: ("radius", costs.distance(budget + amount)),
+            return ball
+        homes = costs.matrix.argmin(axis=1)
+        prior = _totals(homes, costs.mass, len(nodes))
+        if len(self.reference.parameters) == len(model.parameters):
+            return _Center(prior, ball, description=words, setting=ball.setting)
+        homes, atoms = np.unique(homes, return_index=True)
+        return lf.Rows(1.0 * (costs.matrix[atoms] == 0), at_least=prior[homes], description=words)
+
+    def landmarks(self, model: Any) -> Array:
+        names = self.reference.parameters
+        if free := [name for name in model.parameters if name not in names]:
+            raise lf.InputError(
+                f"To search a Box, reference must give every parameter, but it leaves out "
+                f"{', '.join(free)}. Add that, or pass box.grid(...)."
             )
-        if len(self.reference.parameters) < len(model.parameters):
-            marginal = np.asarray(costs.matrix == 0, dtype=float)
-            return lf.Rows(marginal, at_least=costs.mass, description=words)
-        prior = np.bincount(costs.matrix.argmin(axis=1), costs.mass, len(nodes))
-        return lf.Exactly(prior, description=words)
+        columns = [names.index(name) for name in model.parameters]
+        return np.asarray(self.reference.nodes[self.weights > 0][:, columns])
 
     def value(self, model: Any, y: Array, nodes: Array, prior: Any) -> float:
         costs, weights = self._costs(model, nodes), checks.as_weights(prior, "prior")
@@ -137,6 +156,16 @@ class Transport(lf.ConformityIndex):
 
 
 @attrs.frozen(eq=False)
+class _Center(lf.Exactly):
+    """A ball of radius 0. It can be loosened, so that an error can name the nearest radius."""
+
+    ball: lf.Convex
+
+    def loosened(self, amount: float) -> Any:
+        return self.ball.loosened(amount)
+
+
+@attrs.frozen(eq=False)
 class _Costs:
     """``matrix[i, j]``, at most 1, is (distance / unit)^order from reference atom i to node j."""
 
@@ -149,17 +178,19 @@ class _Costs:
 
     @classmethod
     def between(cls, atoms: Array, mass: Array, nodes: Array, scale: Array, order: float) -> Self:
-        atoms, places = np.unique(_snapped(atoms, nodes), axis=0, return_inverse=True)
+        atoms, places = np.unique(atoms, axis=0, return_inverse=True)
         checks.within_memory(
             (len(atoms), len(nodes)), "The transport costs", "Use fewer nodes or reference values."
         )
         unit = float(np.linalg.norm(np.ptp(np.vstack([atoms, nodes]), axis=0) / scale)) or 1.0
         matrix = np.zeros((len(atoms), len(nodes)))
         for ours, theirs, length in zip(atoms.T, nodes.T, scale * unit, strict=True):
-            matrix += np.square(np.subtract.outer(ours, theirs) / length)
+            gaps = np.abs(np.subtract.outer(ours, theirs))
+            gaps[gaps <= _SAME * np.abs(theirs).max()] = 0
+            matrix += np.square(gaps / length)
         matrix **= order / 2
         line = nodes[:, 0] if nodes.shape[1] == 1 else None
-        return cls(matrix, np.bincount(places.ravel(), mass), unit, order, line)
+        return cls(matrix, _totals(places.ravel(), mass, len(atoms)), unit, order, line)
 
     def distance(self, cost: float) -> float:
         return float(self.unit * cost ** (1 / self.order))
@@ -184,27 +215,68 @@ class _Costs:
         cost = (widths * (widths > 4 * _EPS)) @ self.matrix[pairs]
         return float(cost), np.append(0.0, steps.cumsum())
 
-    def plane(self, prices: Array, rate: float = 1.0) -> Array:
-        """A row whose product with any prior is at most ``rate`` × its cost, whatever the prices."""
-        row = (rate * self.matrix + prices[:, None]).min(axis=0)
-        rounding = _EPS * (4 * np.abs(row) + (len(prices) + 4) * (self.mass @ np.abs(prices)))
-        return np.asarray(row - self.mass @ prices - rounding)
-
     def value_and_subgradient(self, prior: Array) -> tuple[float, Array]:
+        """From a dual point that is made feasible, so the plane lies below every prior's cost."""
         prices = self.cheapest(prior)[1]
-        row = self.plane(prices - self.mass @ prices)
+        prices = prices - self.mass @ prices
+        row = (self.matrix + prices[:, None]).min(axis=0)
+        row -= self.mass @ prices + self._rounding * (np.abs(row) + self.mass @ np.abs(prices))
         return float(row @ prior), row
 
+    def maximizer(self, gain: Array, budget: float) -> tuple[Array, float] | None:
+        """The prior of largest gain within ``budget``, and a dual bound on that gain.
 
-def _snapped(atoms: Array, nodes: Array) -> Array:
-    """``atoms``, with each coordinate that only rounding keeps from a node's set to the node's."""
-    snapped = atoms.copy()
-    for column, given in zip(snapped.T, nodes.T, strict=True):
-        levels = np.unique(given)
-        nearest = levels[(levels[:-1] + np.diff(levels) / 2).searchsorted(column)]
-        close = np.abs(nearest - column) <= 64 * _EPS * np.abs(levels).max()
-        column[close] = nearest[close]
-    return snapped
+        At a given rate of gain to cost, each atom moves to its own best node. The rate sought is
+        the one at which a plan that spends too much ties with a plan that does not.
+        """
+        # A move is worth considering only if it gains more than every shorter move of its atom.
+        records = np.maximum.accumulate(gain[self._by_distance], axis=1)
+        rises = np.hstack([records[:, :1] > -np.inf, records[:, 1:] > records[:, :-1]])
+        atoms, ranks = np.divmod(np.flatnonzero(rises), len(gain))
+        nodes, mass = self._by_distance[atoms, ranks], self.mass
+        costs, gains = self.matrix[atoms, nodes], gain[nodes]
+
+        def best(rate: float, moves: Indices) -> Indices:
+            scores, owners = gains[moves] - rate * costs[moves], atoms[moves]
+            tops = np.maximum.reduceat(scores, owners.searchsorted(everyone))
+            winners = moves[scores == tops[owners]]
+            return winners.take(atoms[winners].searchsorted(everyone))
+
+        everyone, moves = np.arange(len(mass)), np.arange(len(atoms))
+        cheap, dear = atoms.searchsorted(everyone), atoms.searchsorted(everyone, "right") - 1
+        if not len(atoms) or mass @ costs[cheap] > budget:
+            return None
+        spendable, rate = budget * (1 - _MARGIN), 0.0
+        if mass @ costs[dear] <= spendable:
+            cheap = dear
+        while (extra := mass @ (costs[dear] - costs[cheap])) > 0:
+            rate = float(mass @ (gains[dear] - gains[cheap]) / extra)
+            plan = best(rate, moves).clip(cheap, dear)
+            if (plan == cheap).all() or (plan == dear).all():
+                break
+            overspent = mass @ costs[plan] > max(spendable, mass @ costs[cheap])
+            cheap, dear = (cheap, plan) if overspent else (plan, dear)
+            moves = moves[(moves >= cheap[atoms[moves]]) & (moves <= dear[atoms[moves]])]
+        share = np.clip((spendable - mass @ costs[cheap]) / extra, 0, 1) if extra > 0 else 1.0
+        moved = np.append(mass * (1 - share), mass * share)
+        plan = best(rate, np.arange(len(atoms)))
+        bound = mass @ (gains[plan] - rate * costs[plan]) + rate * budget
+        bound += self._rounding * (
+            mass @ (np.abs(gains[plan]) + rate * costs[plan]) + rate * budget
+        )
+        return _totals(nodes[np.append(cheap, dear)], moved, len(gain)), float(bound)
+
+    @cached_property
+    def _by_distance(self) -> Indices:
+        return self.matrix.argsort(axis=1)
+
+    @property
+    def _rounding(self) -> float:
+        return _EPS * (len(self.mass) + 8)
+
+
+def _totals(places: Indices, masses: Array, count: int) -> Array:
+    return np.asarray(np.bincount(places, masses, count), dtype=float)
 
 
 @lf.hookimpl

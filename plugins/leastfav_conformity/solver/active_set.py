@@ -5,6 +5,7 @@ to the terms of the sum that it judges, because entries differ by hundreds of or
 Nothing here is trusted: callers certify what it returns.
 """
 
+from collections.abc import Callable
 from typing import NamedTuple
 
 import attrs
@@ -32,6 +33,9 @@ class Optimum(NamedTuple):
     x: Array
     multipliers: Array
     """One for each row, never negative."""
+
+
+Backend = Callable[[Program, Array, int], Optimum]
 
 
 def maximize(program: Program, start: Array, max_steps: int) -> Optimum:

@@ -23,7 +23,7 @@ class Conformance:
     log_level: float
 
     def candidates(self, prior: Prior, helpers: list[Prior]) -> list[Prior]:
-        """``prior`` if it conforms; or else those that do of ``helpers`` and of its mixtures with them."""
+        """``prior`` if it conforms; or else those that do of ``helpers`` and their mixtures."""
         excess, log_size = self._balance(prior)
         if not (violated := excess > 0).any():
             return [prior]

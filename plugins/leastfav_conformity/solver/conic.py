@@ -22,7 +22,7 @@ def maximize_with(solver: str, program: Program, start: Array, max_steps: int) -
     if program.points is not None:
         weighted = program.points.T * program.mass
         if len(weighted) > len(start):
-            weighted = np.linalg.qr(weighted, mode="r")
+            weighted = np.asarray(np.linalg.qr(weighted, mode="r"))
         objective -= cvxpy.sum_squares(weighted @ x)
     rows = [program.rows @ x <= program.bounds] if len(program.rows) else []
     problem = cvxpy.Problem(cvxpy.Maximize(objective), [program.mass @ x == 1, *rows])

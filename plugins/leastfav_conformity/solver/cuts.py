@@ -128,6 +128,10 @@ class Cuts:
         self.convex = [
             ConvexSource(c, count, rescale) for c in constraints if isinstance(c, lf.Convex)
         ]
+        self.hull = next((s for s in self.convex if s.convex.maximizer is not None), None)
+        """The one constraint that is met by mixing its corners, and never cut."""
+        self.corners: dict[object, Array] = {}
+        """For each frame, the corners that were last in use."""
         self.rows: Array = np.empty((0, count))
         self.is_tangent: Mask = np.empty(0, dtype=bool)
         self.is_equality: Mask = np.empty(0, dtype=bool)
@@ -140,7 +144,7 @@ class Cuts:
         """Add inequalities that leave ``prior`` less than ``slack``. True if there were any."""
         before = len(self.rows)
         sources: list[RowSource | ConvexSource] = [*self.linear, *self.convex]
-        for source in sources:
+        for source in (source for source in sources if source is not self.hull):
             if count := len(new := source.cuts(prior, slack, len(self.rows))):
                 shape = (len(self.rows) + count, new.shape[1])
                 lf.checks.within_memory(shape, "The binding constraints", "Use fewer nodes.")

@@ -30,7 +30,7 @@ class Frame:
     @classmethod
     def of(cls, columns: Indices, heights: Array, *, require_evidence: bool = False) -> "Frame":
         high = heights > 0
-        # Exponentials that underflow are slow, and e^-700 is far inside the certificate's allowance.
+        # Exponentials that underflow are slow, and e^-700 is within the certificate's allowance.
         depths = np.maximum(-np.abs(heights), -700)
         small = np.exp(depths) * (depths > -700)
         evidence_row = np.empty((0, len(columns)))

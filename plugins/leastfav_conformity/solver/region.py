@@ -1,29 +1,19 @@
 """The set of conforming priors: prepared once, then searched for the worst case of any loss."""
 
-from collections.abc import Callable, Sequence
-from typing import NamedTuple
+from collections.abc import Sequence
 
 import attrs
 import numpy as np
 
 import leastfav as lf
 from leastfav import Array, Mask
-from leastfav_conformity.solver import room
-from leastfav_conformity.solver.active_set import Optimum, Program, maximize
+from leastfav_conformity.solver import hull, room
+from leastfav_conformity.solver.active_set import Backend, Program, maximize
 from leastfav_conformity.solver.conformance import EPS, Conformance
 from leastfav_conformity.solver.cuts import Cuts, Indices, Prior
 from leastfav_conformity.solver.frame import Frame
+from leastfav_conformity.solver.hull import Solution
 from leastfav_conformity.solver.room import NoPriorError
-
-Backend = Callable[[Program, Array, int], Optimum]
-
-
-class Search(NamedTuple):
-    """A nearly worst point x, and multipliers of valid rows. Any such pair gives a true bound."""
-
-    x: Array
-    rows: Array
-    multipliers: Array
 
 
 @attrs.frozen(eq=False)
@@ -42,7 +32,7 @@ class Region:
 
     def search(
         self, constants: Array, points: Array | None, tol: float, backend: Backend = maximize
-    ) -> Search:
+    ) -> Solution:
         """Maximise Σ p_j constants_j − ‖Σ p_j points_j‖² over the conforming posteriors p."""
         frame, x = self.frame, self.center
         linear = frame.to_posterior * constants
@@ -57,12 +47,15 @@ class Region:
             if pull := (excess / (excess + (slack + bounds)[slack > 0])).max(initial=0):
                 x = x + pull * (self.center - x) if pull > 1e-13 else x
             program = Program(linear, frame.to_posterior, rows, bounds, points)
-            x, multipliers = backend(program, x, self.max_steps)
+            found = hull.solve(
+                self.cuts, frame, program, x, self.max_steps, tol=tol / 16, backend=backend
+            )
+            x = found.x
             if not self.cuts or not self.cuts.separate(frame.prior(x)):
                 break
-        return Search(x, rows, multipliers)
+        return found
 
-    def upper_bound(self, search: Search, loss: Array) -> float:
+    def upper_bound(self, search: Solution, loss: Array) -> float:
         """A number that Σ p_j loss_j exceeds for no conforming posterior p, rounding included.
 
         For any V and λ ≥ 0, Σ p loss − V ≤ Σ_j x_j [a_j (loss_j − V) − λ·row_j], and Σ x ≤ 2.
@@ -85,7 +78,7 @@ class Region:
         gain = float((mass * (loss - level) - charges + allowance).max()) + underflow
         return min(trivial, (level + 2 * max(gain, 0)) * (1 + 2 * EPS))
 
-    def priors(self, search: Search) -> list[Prior]:
+    def priors(self, search: Solution) -> list[Prior]:
         """Priors that certainly conform, as near to the point found as can be."""
         return self.conformance.candidates(self.frame.prior(search.x), self.helpers)
 
@@ -96,14 +89,14 @@ class KnownPrior(Region):
 
     def search(
         self, constants: Array, points: Array | None, tol: float, backend: Backend = maximize
-    ) -> Search:
-        return Search(self.center, self.frame.evidence_row, np.empty(0))
+    ) -> Solution:
+        return Solution(self.center, self.frame.evidence_row, np.empty(0))
 
-    def upper_bound(self, search: Search, loss: Array) -> float:
+    def upper_bound(self, search: Solution, loss: Array) -> float:
         rounding = EPS * (len(loss) + 8 + 4 * self.frame.heights[search.x > 0].max())
         return float(search.x @ loss * (1 + rounding) + 1e-300 * loss.max())
 
-    def priors(self, search: Search) -> list[Prior]:
+    def priors(self, search: Solution) -> list[Prior]:
         return self.helpers
 
 

@@ -6,7 +6,8 @@ import numpy as np
 
 import leastfav as lf
 from leastfav import Array, Mask
-from leastfav_conformity.solver.active_set import Program, maximize
+from leastfav_conformity.solver import hull
+from leastfav_conformity.solver.active_set import Program
 from leastfav_conformity.solver.cuts import Cuts, Indices, Prior
 from leastfav_conformity.solver.frame import Frame
 
@@ -44,13 +45,16 @@ def widest(
 
     With ``keep_equalities``, known equalities need no slack, and ``x`` must meet them.
     """
+    if (start := hull.entry(cuts, frame, x)) is None:
+        return Room(x, -np.inf, np.zeros(len(frame.rows(cuts))), np.ones(len(x)))
+    x = start
     for _ in range(max_steps):
         soft = ~frame.flags(cuts.is_equality & keep_equalities)
-        room = _widest_within(frame.rows(cuts), soft, frame.to_posterior, x, max_steps)
+        room = _widest_within(cuts, frame, soft, x, max_steps)
         x = room.x
         if room.is_empty or (room.is_flat and room.multipliers[frame.flags(cuts.is_tangent)].any()):
             return room
-        wanted = share * max(room.slack, 0) / max(frame.to_prior @ x, 1e-300)
+        wanted = share * max(room.slack, 0) / max(float(frame.to_prior @ x), 1e-300)
         if not cuts.separate(frame.prior(x), wanted + 1e-15):
             return room
     raise lf.ConvergenceError(
@@ -110,7 +114,7 @@ def evidence_floor(
     for _ in range(20):
         rows = frame.rows(cuts)
         program = Program(-cost, frame.to_posterior, rows, np.zeros(len(rows)))
-        x, multipliers = maximize(program, frame.x(prior), max_steps)
+        x, rows, multipliers = hull.solve(cuts, frame, program, frame.x(prior), max_steps, tol=0.1)
         if cost @ x > 0.01 or not cuts.separate(frame.prior(x)):
             break
     allowance = _ROUNDING * (10 * cost + multipliers @ np.abs(rows))
@@ -123,16 +127,16 @@ def least_excess(constraint: lf.Rows | lf.Convex, count: int, max_steps: int = 1
     frame, cuts = Frame.of_priors(np.arange(count)), Cuts([constraint], count, rescale=False)
     x = np.eye(1, count)[0]
     for _ in range(max_steps):
-        room = _widest_within(cuts.rows, ~cuts.is_equality, frame.to_posterior, x, max_steps)
+        room = _widest_within(cuts, frame, ~cuts.is_equality, x, max_steps)
         x = room.x
         if not cuts.separate(frame.prior(x), room.slack - 1e-10):
             break
     return constraint.excess(x / x.sum())
 
 
-def _widest_within(rows: Array, soft: Mask, mass: Array, x: Array, max_steps: int) -> Room:
+def _widest_within(cuts: Cuts, frame: Frame, soft: Mask, x: Array, max_steps: int) -> Room:
     # The slack is the difference of two more columns, and one more row caps it at 1.
-    count = len(x)
+    count, rows, mass = len(x), frame.rows(cuts), frame.to_posterior
     table = np.zeros((len(rows) + 1, count + 2))
     table[:-1, :count] = rows
     table[:, count:] = np.append(soft, True)[:, None] * np.array([1.0, -1.0])
@@ -140,8 +144,10 @@ def _widest_within(rows: Array, soft: Mask, mass: Array, x: Array, max_steps: in
     linear[count:], bounds[-1] = (1, -1), 1
     shortfall = (rows[soft] @ x).max(initial=0)
     program = Program(linear, np.append(mass, [0, 0]), table, bounds)
-    solved, multipliers = maximize(program, np.append(x, [0, shortfall]), max_steps)
-    x, multipliers = solved[:count], multipliers[:-1]
+    found = hull.solve(cuts, frame, program, np.append(x, [0, shortfall]), max_steps, tol=0.1)
+    x, proof = found.x[:count], found.rows[len(table) :, :count].sum(axis=0)
+    multipliers = found.multipliers[: len(rows)]
     multipliers[multipliers < 1e-12 * multipliers.max(initial=0)] = 0
-    pressure = multipliers @ rows / np.maximum(multipliers @ np.abs(rows), 1e-300)
+    sizes = multipliers @ np.abs(rows) + np.abs(proof)
+    pressure = (multipliers @ rows + proof) / np.maximum(sizes, 1e-300)
     return Room(x, float((-rows[soft] @ x).min(initial=1)), multipliers, pressure)

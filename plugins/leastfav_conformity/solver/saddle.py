@@ -7,9 +7,11 @@ import attrs
 import numpy as np
 
 from leastfav import Array
+from leastfav_conformity.solver.active_set import Backend
 from leastfav_conformity.solver.conformance import EPS
 from leastfav_conformity.solver.cuts import Indices, Prior
-from leastfav_conformity.solver.region import Backend, Region, Search
+from leastfav_conformity.solver.hull import Solution
+from leastfav_conformity.solver.region import Region
 
 
 @attrs.frozen(eq=False)
@@ -82,7 +84,7 @@ def worst_case(region: Region, loss: Array, tol: float) -> Worst:
     return _worst(region, region.search(scaled, None, tol), scaled, scale)
 
 
-def _worst(region: Region, search: Search, loss: Array, scale: float) -> Worst:
+def _worst(region: Region, search: Solution, loss: Array, scale: float) -> Worst:
     frame, price = region.frame, 0.0
     if len(frame.evidence_row):
         price = scale * search.multipliers[0] / -np.expm1(-frame.heights.max())
