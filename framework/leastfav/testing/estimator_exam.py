@@ -18,6 +18,7 @@ from leastfav.indices import ConformityIndex
 from leastfav.models import ParametricModel
 from leastfav.records import from_json
 from leastfav.results import Estimate
+from leastfav.sets import Box, FiniteSet
 from leastfav.targets import Quantity, Target, as_target
 from leastfav.testing import guarantee_laws
 from leastfav.testing.exam import SHARED_LAWS, Case, Exam, for_all_cases, pickled
@@ -100,7 +101,8 @@ class EstimatorExam(Exam):
     @cached_property
     def experiment(self) -> Experiment:
         model, uncertainty = self._setting("model"), self._setting("uncertainty")
-        if not isinstance(model, ParametricModel) or uncertainty is None:
+        usable = self.uncertainty is not None or isinstance(uncertainty, Box | FiniteSet)
+        if not (isinstance(model, ParametricModel) and usable):
             raise Skip("no scenarios were given, and no parametric model with its uncertainty")
         return Experiment(model, uncertainty, self.y)
 
@@ -127,7 +129,7 @@ class EstimatorExam(Exam):
         def draw(row: int, rng: np.random.Generator) -> tuple[Array, Array]:
             return truths[row], experiment.draw(nodes[row], rng)
 
-        return {str(experiment.named(node)): partial(draw, row) for row, node in enumerate(nodes)}
+        return {show(experiment.named(node)): partial(draw, row) for row, node in enumerate(nodes)}
 
     @cached_property
     def typical(self) -> Estimate:

@@ -100,6 +100,32 @@ class Exam(ABC):
             return Outcome(name, "failed", str(found), found.counterexample, found.__cause__)
         return Outcome(name, "passed")
 
+    @functools.cached_property
+    def examples(self) -> list[Case]:
+        """Generating cases costs more than testing them, so the laws share them."""
+        found: list[Case] = []
+        self.explore(found.append)
+        return found
+
+    def explore(self, fails: Callable[[Case], object]) -> None:
+        """Put cases to ``fails``, and after a failure ever smaller ones."""
+        settings = hypothesis.settings(
+            max_examples=self.count(60),
+            database=None,
+            deadline=None,
+            derandomize=False,
+            phases=[hypothesis.Phase.generate, hypothesis.Phase.shrink],
+            verbosity=hypothesis.Verbosity.quiet,
+        )
+        # A component that is itself random makes the search flaky, and has failed all the same.
+        with contextlib.suppress(hypothesis.errors.NoSuchExample, hypothesis.errors.Flaky):
+            hypothesis.find(
+                self.cases(),
+                lambda case: bool(fails(case)),
+                settings=settings,
+                random=random.Random(self.seed),
+            )
+
     def rng(self, purpose: str) -> np.random.Generator:
         """A stream for one purpose, so that a law gives the same outcome alone as with others."""
         return np.random.default_rng([self.seed, zlib.crc32(purpose.encode())])
@@ -144,17 +170,8 @@ def for_all_cases(law: Callable[..., None]) -> Law:
                 endings.append(violation)
             return isinstance(endings[-1], Violation)
 
-        settings = hypothesis.settings(
-            max_examples=exam.count(40),
-            database=None,
-            deadline=None,
-            derandomize=False,
-            phases=[hypothesis.Phase.generate, hypothesis.Phase.shrink],
-            verbosity=hypothesis.Verbosity.quiet,
-        )
-        # A component that is itself random makes the search flaky, and has failed all the same.
-        with contextlib.suppress(hypothesis.errors.NoSuchExample, hypothesis.errors.Flaky):
-            hypothesis.find(exam.cases(), fails, settings=settings, random=random.Random(exam.seed))
+        if any(map(fails, exam.examples)):
+            exam.explore(fails)  # the same cases again, now with shrinking
         if violations := [ending for ending in endings if isinstance(ending, Violation)]:
             raise violations[-1]
         if None not in endings:

@@ -15,7 +15,7 @@ from leastfav.errors import InputError
 from leastfav.evaluation import column_order
 from leastfav.sets import Box, FiniteSet
 from leastfav.testing.exam import Case
-from leastfav.testing.outcomes import Skip
+from leastfav.testing.outcomes import Skip, Violation
 from leastfav.testing.strategies import nodes_in, seeds
 
 _MADE_UP = ([0.3, 0.8, 0.1, 0.55, 0.4], [1.0, 0.0, 1.0, 1.0, 0.0], [2.0, 5.0, 1.0, 3.0, 9.0])
@@ -44,11 +44,11 @@ class Experiment:
             )
         return column_order(self.model, self.uncertainty.parameters, by="An exam")
 
-    @property
+    @cached_property
     def simulates(self) -> bool:
         return isinstance(self.model, Simulates) or self._replicates
 
-    @property
+    @cached_property
     def _replicates(self) -> bool:
         return self.y is not None and isinstance(self.model, Replicates)
 
@@ -91,13 +91,16 @@ class Experiment:
 
     def draw(self, node: Array, rng: np.random.Generator) -> Array:
         """One simulated sample, shaped like ``y`` if the model can do that."""
-        if self.y is not None and self._replicates:
-            drawn = self.model.simulate_like(self.y.copy(), node.copy(), rng)
-        elif self.simulates:
-            drawn = self.model.simulate(node.copy(), rng)
-        else:
+        if not self.simulates:
             raise Skip("the model has no simulate")
-        return np.array(checks.as_floats(drawn, "The result of simulate"), ndmin=1)
+        try:
+            if self.y is not None and self._replicates:
+                drawn = self.model.simulate_like(self.y.copy(), node.copy(), rng)
+            else:
+                drawn = self.model.simulate(node.copy(), rng)
+            return np.array(checks.as_floats(drawn, "Its result"), ndmin=1)
+        except Exception as error:
+            raise Violation(f"Simulating raised {error!r}.", node=self.named(node)) from error
 
     def log_likelihood(self, y: Array, nodes: Array) -> Array:
         return np.asarray(self.model.log_likelihood(y.copy(), nodes.copy()), dtype=float)

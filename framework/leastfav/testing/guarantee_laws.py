@@ -35,7 +35,8 @@ def conditional_error_holds(exam: "EstimatorExam", y: Array) -> None:
         prior, risk = beaten
         raise Violation(
             f"The bound is {result.guarantee.bound:.7g}, but this conforming prior gives the "
-            f"estimate a mean square error of {risk:.7g}, given y.",
+            f"estimate a mean square error of {risk:.7g}, given y."
+            + ("" if constraints else " If the scope is narrower, pass its indices as conformity."),
             estimate=result.value,
             nodes=evaluation.nodes[prior > 0],
             prior=prior[prior > 0],
@@ -171,18 +172,23 @@ def _attack(exam: "EstimatorExam", kind: str, measure: Callable[..., Array]) -> 
     if not suspects:
         raise Skip("the estimator refused every sample")
     for _, name, step in sorted(suspects)[-2:]:
-        table = np.array([row[[0, 1 + step]] for row in trials(scenarios[name], exam.count(4000))])
-        bounds, measured = table.reshape(-1, 2).T
-        largest = bounds.max(initial=0)
-        floor = -largest if sign > 0 else None
-        if statistics.mean_exceeds(sign * (measured - bounds), 1e-6 * largest + 1e-24, floor):
-            raise Violation(
-                f"The guarantee is {bounds.mean():.5g}, but over {len(bounds)} samples the "
-                f"{kind.replace('_', ' ')} is {measured.mean():.5g} ± "
-                f"{measured.std() / len(measured) ** 0.5:.2g}.",
-                scenario=name,
-                **({"step": step} if kind == "error_per_step" else {}),
-            )
+        rows: list[Array] = []
+        for _ in range(statistics.ROUNDS):
+            rows += [row[[0, 1 + step]] for row in trials(scenarios[name], exam.count(4000))]
+            if not rows:
+                break
+            bounds, measured = np.transpose(rows)
+            excess, error = sign * (measured - bounds), measured.std() / len(rows) ** 0.5
+            floor = -bounds.max() if sign > 0 else None
+            if statistics.mean_exceeds(excess, 1e-6 * bounds.max() + 1e-24, floor):
+                raise Violation(
+                    f"The guarantee is {bounds.mean():.5g}, but over {len(rows)} samples the "
+                    f"{kind.replace('_', ' ')} is {measured.mean():.5g} ± {error:.2g}.",
+                    scenario=name,
+                    **({"step": step} if kind == "error_per_step" else {}),
+                )
+            if excess.mean() <= 2 * error:
+                break
 
 
 LAWS = (

@@ -85,7 +85,7 @@ def value_matches_constraint(exam: "IndexExam", y: Array, nodes: Array) -> None:
     raise Violation(
         f"{'The threshold does not separate' if middle else 'No threshold separates'} the priors "
         f"that the constraint accepts, with values from {inside[0][0]:.7g} to {inside[-1][0]:.7g}, "
-        f"from those that it rejects, with values from {outside[0][0]:.7g} to {outside[-1][0]:.7g}.",
+        f"from those that it rejects, from {outside[0][0]:.7g} to {outside[-1][0]:.7g}.",
         accepted=inside[-1 if rising else 0][1],
         rejected=outside[0 if rising else -1][1],
     )
@@ -153,6 +153,23 @@ def subgradient_is_valid(exam: "IndexExam", y: Array, nodes: Array) -> None:
 
 
 @for_all_cases
+def maximizer_is_valid(exam: "IndexExam", y: Array, nodes: Array) -> None:
+    """Its prior conforms, and no conforming prior gains more than its bound."""
+    constraint = _convex(exam, y, nodes)
+    if constraint.maximizer is None:
+        raise Skip("the constraint has no maximizer")
+    gain = exam.rng("gain").standard_normal(len(nodes))
+    best, bound = constraint.maximizer(gain.copy(), constraint.at_most) or (None, -np.inf)
+    if best is not None and constraint.excess(best) > 1e-7 * abs(constraint.at_most) + _ROUNDING:
+        raise Violation("The prior of maximizer does not conform.", gain=gain, prior=best)
+    rivals = [p for p in _across_the_boundary(constraint, len(nodes)) if constraint.excess(p) <= 0]
+    for prior in rivals if best is None else [best, *rivals]:
+        if gain @ prior > bound + _ROUNDING:
+            message = f"The bound is {bound:.9g}, but a conforming prior gains {gain @ prior:.9g}."
+            raise Violation(message, gain=gain, prior=prior)
+
+
+@for_all_cases
 def order_of_nodes_is_irrelevant(exam: "IndexExam", y: Array, nodes: Array) -> None:
     if exam.experiment.listed_nodes is not None:
         raise Skip("the nodes of a finite set are taken in their order")
@@ -212,6 +229,7 @@ class IndexExam(Exam):
         value_matches_constraint,
         value_is_convex,
         subgradient_is_valid,
+        maximizer_is_valid,
         order_of_nodes_is_irrelevant,
         constraint_on_matches_constraint,
         confidence_holds,

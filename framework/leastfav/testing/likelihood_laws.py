@@ -86,7 +86,7 @@ def _contest(experiment: Experiment, pair: Array, size: int, rng: np.random.Gene
         head = y[~np.isnan(y)][:200]
         heads[draw, : len(head)] = head
     # What a diffuse likelihood leaves out of a sample may well tell the nodes apart.
-    features = np.empty((0, size)) if _is_diffuse(experiment, pair[0]) else _features(heads)
+    features = _features(heads) * (not _is_diffuse(experiment, pair[0]))
     return Contest(pair, from_second, log_odds, features)
 
 
@@ -105,14 +105,23 @@ def _features(samples: Array) -> Array:
 
 
 def likelihood_matches_simulator(exam: "ModelExam") -> None:
-    contests = exam.contests
-    bets = [statistics.bet_against_odds(c.log_odds, c.from_second, c.features) for c in contests]
-    # Faults too faint for one pair of nodes add up over all of them.
-    together = np.sum([bet for bet in bets if bet.shape == bets[0].shape], axis=0)
-    if not any(map(statistics.is_convincing, [*bets, together])):
-        return
-    worst = int(np.argmax([bet.max() for bet in bets]))
-    contest, bet = contests[worst], bets[worst]
+    contests, rng, bets = exam.contests, exam.rng("rematches"), np.zeros(())
+    for _ in range(statistics.ROUNDS):
+        bets = bets + np.array(
+            [statistics.bet_against_odds(c.log_odds, c.from_second, c.features) for c in contests]
+        )
+        # Faults too faint for one pair of nodes add up over all of them.
+        stakes = [*bets, bets.sum(axis=0)]
+        if any(map(statistics.is_convincing, stakes)):
+            worst = int(bets.max(axis=(1, 2)).argmax())
+            raise _mismatch(exam.experiment, contests[worst], bets[worst])
+        if not any(statistics.is_convincing(stake, false_alarm=0.02) for stake in stakes):
+            return
+        contests = [_contest(exam.experiment, c.nodes, len(c.log_odds), rng) for c in contests]
+
+
+def _mismatch(experiment: Experiment, contest: Contest, bet: Array) -> Violation:
+    """The fault in words, going by the bet that won most."""
     seen, chances = contest.from_second, 1 / (1 + np.exp(-contest.log_odds))
     match int(bet.max(axis=0).argmax()):
         case 0:
@@ -131,9 +140,9 @@ def likelihood_matches_simulator(exam: "ModelExam") -> None:
                 "plain summaries, such as the median or the range, tell where each came from "
                 "better than the likelihood does. Look for a wrong shape of the noise"
             )
-    first, second = map(exam.experiment.named, contest.nodes)
+    first, second = map(experiment.named, contest.nodes)
     message = f"Of {len(seen)} samples simulated at one of two nodes, {fault}."
-    raise Violation(message, first=first, second=second)
+    return Violation(message, first=first, second=second)
 
 
 def likelihood_is_normalised(exam: "ModelExam") -> None:

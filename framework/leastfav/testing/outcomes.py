@@ -93,12 +93,14 @@ class LawError(AssertionError):
 
 def show(value: Any) -> str:
     """A value on one line, with the middle of a long array left out."""
+    if isinstance(value, dict):
+        return "{" + ", ".join(f"{key!r}: {show(item)}" for key, item in value.items()) + "}"
     if not isinstance(value, np.ndarray):
-        return repr(value)
+        return f"{value:.7g}" if isinstance(value, float) else repr(value)
     text = np.array2string(
         value,
         separator=", ",
-        threshold=24,
+        threshold=10 if value.ndim == 1 else 24,
         max_line_width=sys.maxsize,
         formatter={"float_kind": "{:.7g}".format},
     )

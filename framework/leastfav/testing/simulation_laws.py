@@ -118,7 +118,7 @@ def set_probability_matches_simulator(exam: "ModelExam", at: Array, samples: lis
         ~inside, 1 - chance
     ):
         raise Violation(
-            f"{inside.mean():.1%} of {len(inside)} simulated samples lie within these bounds, but "
+            f"{inside.mean():.1%} of {len(counted)} simulated samples lie within these bounds, but "
             f"log_probability says {chance:.1%}.",
             lower=lower,
             upper=upper,

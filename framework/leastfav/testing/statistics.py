@@ -1,7 +1,8 @@
 """Tests that hold at any sample size, so that a correct component is all but never accused.
 
 Most are bets that are fair if the claim is true. By Markov's inequality, such a bet multiplies its
-stake by 1 / FALSE_ALARM with a chance of at most FALSE_ALARM, whatever the distribution.
+stake by 1 / FALSE_ALARM with a chance of at most FALSE_ALARM, whatever the distribution,
+and however long one goes on betting.
 """
 
 import math
@@ -15,14 +16,17 @@ from leastfav.checks import Array, Mask
 FALSE_ALARM = 1e-8
 """The chance, for each comparison, of rejecting a true claim."""
 
+ROUNDS = 6
+"""How many batches of samples may be drawn for a claim that looks doubtful."""
+
 _FRACTIONS = 0.9 * 0.5 ** np.arange(14)
 _STAKES = np.outer([-1, 1], [1, 2, 4, 7, 12, 30]).ravel()
 
 
-def is_convincing(log_wealth: Array) -> bool:
+def is_convincing(log_wealth: Array, false_alarm: float = FALSE_ALARM) -> bool:
     """Whether a stake that was spread evenly over these bets has grown too much for chance."""
     total = np.logaddexp.reduce(log_wealth.ravel()) - math.log(log_wealth.size)
-    return bool(total > -math.log(FALSE_ALARM))
+    return bool(total > -math.log(false_alarm))
 
 
 def mean_exceeds(values: Any, bound: float, floor: float | None = None) -> bool:

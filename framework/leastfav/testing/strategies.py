@@ -16,6 +16,9 @@ Size: TypeAlias = int | st.SearchStrategy[int]
 
 _SMALL = st.integers(1, 6)
 _UNITS = st.sampled_from([1.0, 1e-6, 1e6])
+_FRACTIONS = st.sampled_from([0.5, 0.0, 1.0]) | st.integers(0, 1000).map(lambda n: n / 1000)
+"""Numbers from 0 to 1, often the middle or an end. They shrink toward the middle."""
+_PULLS = st.sampled_from([0.0, 0.0, 0.9, 0.999, 1.0])
 
 
 def seeds() -> st.SearchStrategy[int]:
@@ -44,7 +47,7 @@ def covariances(
     """
     size = _size(draw, dim, "dim")
     condition = checks.as_number(max_condition, "max_condition", at_least=1)
-    spectrum = condition ** -np.array([0.0] + [draw(_fractions()) for _ in range(size - 1)])
+    spectrum = condition ** -np.array([0.0] + [draw(_FRACTIONS) for _ in range(size - 1)])
     if singular and draw(st.booleans()):
         spectrum[size - draw(st.integers(1, size)) :] = 0
     rotation = draw(rotations(size))
@@ -61,10 +64,10 @@ def log_likelihoods(draw: st.DrawFn, size: Size = _SMALL, *, impossible: bool = 
     count = _size(draw, size, "size")
     spread = draw(st.sampled_from([1.0, 1e-9, 40.0, 800.0, 1e6]))
     level = draw(st.sampled_from([0.0, -800.0, 800.0, -1e6]))
-    values = level - spread * np.array([draw(_fractions()) for _ in range(count)])
+    values = level - spread * np.array([draw(_FRACTIONS) for _ in range(count)])
     if impossible:
         values[list(draw(st.sets(st.integers(0, count - 1), max_size=count - 1)))] = -np.inf
-    return values
+    return np.asarray(values)
 
 
 @st.composite
@@ -95,9 +98,9 @@ def nodes_in(draw: st.DrawFn, uncertainty: Box | FiniteSet, size: Size = _SMALL)
     if isinstance(uncertainty, FiniteSet):
         rows = [draw(st.integers(0, len(uncertainty) - 1)) for _ in range(count)]
         return uncertainty.nodes[rows]
-    unit = np.array([[draw(_fractions()) for _ in uncertainty.parameters] for _ in range(count)])
+    unit = np.array([[draw(_FRACTIONS) for _ in uncertainty.parameters] for _ in range(count)])
     for row in range(1, count):
-        if pull := draw(st.sampled_from([0.0, 0.0, 0.9, 0.999, 1.0])):
+        if pull := draw(_PULLS):
             unit[row] = pull * unit[0] + (1 - pull) * unit[row]
     return uncertainty.from_unit(unit)
 
@@ -106,15 +109,10 @@ def nodes_in(draw: st.DrawFn, uncertainty: Box | FiniteSet, size: Size = _SMALL)
 def priors(draw: st.DrawFn, size: Size = _SMALL) -> Array:
     """Probability vectors: single atoms, sparse ones, and weights down to 1e-300."""
     count = _size(draw, size, "size")
-    weight = st.one_of(_fractions(), st.sampled_from([0.0, 1e-12, 1e-300]))
+    weight = st.one_of(_FRACTIONS, st.sampled_from([0.0, 1e-12, 1e-300]))
     weights = np.array([draw(weight) for _ in range(count)])
     weights[draw(st.integers(0, count - 1))] = 1
     return np.asarray(weights / weights.sum())
-
-
-def _fractions() -> st.SearchStrategy[float]:
-    """Numbers from 0 to 1, often the middle or an end. They shrink toward the middle."""
-    return st.one_of(st.sampled_from([0.5, 0.0, 1.0]), st.integers(0, 1000).map(lambda n: n / 1000))
 
 
 def _size(draw: st.DrawFn, size: Size, name: str) -> int:

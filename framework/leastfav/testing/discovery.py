@@ -1,0 +1,165 @@
+"""From the target of ``leastfav check`` to its exams."""
+
+import runpy
+import sys
+from collections.abc import Mapping, Sequence
+from importlib import import_module
+from importlib.util import find_spec
+from pathlib import Path
+from typing import Any
+
+import attrs
+
+from leastfav.errors import InputError, PluginError, unknown_name
+from leastfav.estimators import Estimator
+from leastfav.indices import ConformityIndex
+from leastfav.models import Model
+from leastfav.registry import Component, default_registry
+from leastfav.sets import UncertaintySet
+from leastfav.testing.estimator_exam import EstimatorExam
+from leastfav.testing.exam import Exam
+from leastfav.testing.index_exam import IndexExam
+from leastfav.testing.model_exam import ModelExam
+from leastfav.testing.set_exam import SetExam
+
+_EXAMS: dict[type, type[Exam]] = {
+    Model: ModelExam,
+    UncertaintySet: SetExam,
+    ConformityIndex: IndexExam,
+    Estimator: EstimatorExam,
+}
+
+
+def find_exams(target: str, given: Mapping[str, Any]) -> tuple[list[Exam], list[str]]:
+    """The exams for ``target``, and a sentence for each of its components that has none.
+
+    ``given`` holds settings for the exam of a bare object, with None for those left out.
+    """
+    components = _components(target)
+    if components is None:
+        return _as_exams(_load(target), target, given), []
+    _refuse_unused(given, f"{target} has exams of its own")
+    exams, unexamined = [], []
+    for component in components:
+        try:
+            exams += exams_of(component)
+        except InputError as error:
+            unexamined.append(str(error))
+    return exams, unexamined
+
+
+def is_examinable(component: Component) -> bool:
+    return isinstance(component.factory, type) and issubclass(component.factory, tuple(_EXAMS))
+
+
+def listed_exams(package: str) -> list[Exam]:
+    """The list EXAMS in the module ``exams`` of a package, if there is one."""
+    module = "leastfav.testing.kernel_exams" if package == "leastfav" else f"{package}.exams"
+    return _as_exams(_load(module), module, {}) if _exists(module) else []
+
+
+def exams_of(component: Component) -> list[Exam]:
+    """Those that the component's package lists for it, or else the exam of its default instance."""
+    factory: Any = component.factory
+    package = factory.__module__.partition(".")[0]
+    if found := [exam for exam in listed_exams(package) if isinstance(exam.subject, factory)]:
+        return found
+    try:
+        return _as_exams(factory, component.name, {})
+    except InputError as error:
+        raise InputError(
+            f"{component.name} has no exam: add one to a list EXAMS in {package}/exams.py."
+        ) from error
+
+
+def with_settings(exam: Exam, **settings: Any) -> Exam:
+    """``exam`` with those of ``settings`` that are not None."""
+    return attrs.evolve(exam, **_chosen(settings))
+
+
+def _chosen(settings: Mapping[str, Any]) -> dict[str, Any]:
+    return {name: value for name, value in settings.items() if value is not None}
+
+
+def _refuse_unused(given: Mapping[str, Any], reason: str) -> None:
+    if _chosen(given):
+        raise InputError(f"--range and --y do not apply, since {reason}. Leave them out.")
+
+
+def _components(target: str) -> list[Component] | None:
+    """Those of the plugin, or the one, that ``target`` names. None if it names neither."""
+    registry = default_registry()
+    if plugins := [plugin for plugin in registry.plugins if plugin.name == target]:
+        for plugin in plugins:
+            if plugin.error or plugin.blocked:
+                cause = plugin.error or "it is blocked by LEASTFAV_BLOCK"
+                raise PluginError(f"The plugin {target!r} did not load: {cause}.")
+        named = [component for plugin in plugins for component in plugin.components]
+    elif any(target in (c.name, f"{c.plugin}:{c.name}") for c in registry.components):
+        named = [registry.find(target)]
+    else:
+        return None
+    if not (examinable := list(filter(is_examinable, named))):
+        raise InputError(f"{target} offers no class of model, set, index or estimator to check.")
+    return examinable
+
+
+def _exists(module: str) -> bool:
+    try:
+        return find_spec(module) is not None
+    except (ImportError, ValueError):
+        return False
+
+
+def _load(target: str) -> Any:
+    """The object FILE.py:NAME or MODULE:NAME, where NAME is by default EXAMS."""
+    source, _, name = target.rpartition(":")
+    if not (source and name.isidentifier()):
+        source, name = target, "EXAMS"
+    is_file = source.endswith(".py")
+    if is_file and not Path(source).is_file():
+        raise InputError(f"There is no file {source}. Check the path.")
+    # As under `python`, the user's code may import what lies beside it.
+    if (folder := str(Path(source if is_file else "_").absolute().parent)) not in sys.path:
+        sys.path.append(folder)
+    if not (is_file or _exists(source)):
+        registry = default_registry()
+        known = [p.name for p in registry.plugins] + [c.name for c in registry.components]
+        raise unknown_name("plugin, component or module", source, known)
+    try:
+        namespace = runpy.run_path(source) if is_file else vars(import_module(source))
+    except (Exception, SystemExit) as error:
+        raise InputError(f"Loading {source} raised {type(error).__name__}: {error}") from error
+    if name not in namespace:
+        offered = [key for key in namespace if not key.startswith("_")]
+        raise InputError(
+            f"{unknown_name(f'name in {source}:', name, offered)} "
+            f"Give {source}:NAME, or define a list EXAMS."
+        )
+    return namespace[name]
+
+
+def _as_exams(found: Any, label: str, given: Mapping[str, Any]) -> list[Exam]:
+    """From an exam, a component, a class that needs no arguments, or a list of them."""
+    if isinstance(found, Sequence) and not isinstance(found, str) and found:
+        return [exam for item in found for exam in _as_exams(item, label, given)]
+    if isinstance(found, Exam):
+        _refuse_unused(given, f"{label} is an exam already")
+        return [found]
+    if isinstance(found, type):
+        try:
+            found = found()
+        except (TypeError, ValueError) as error:
+            raise InputError(
+                f"{label} cannot be built without arguments ({error}). Name an instance of it."
+            ) from error
+    kind = next((exam for base, exam in _EXAMS.items() if isinstance(found, base)), None)
+    if kind is None:
+        raise InputError(f"{label} is {found!r}, and not a model, set, index, estimator or exam.")
+    if kind is SetExam:
+        _refuse_unused(given, f"{label} is a set")
+    names = getattr(found, "parameters", ())
+    if kind is ModelExam and names and given.get("uncertainty") is None:
+        ranges = " ".join(f"--range {name}=LOW,HIGH" for name in names)
+        raise InputError(f"Say at which values to test {label}: {ranges}")
+    return [kind(found, **_chosen(given))]

@@ -1,0 +1,57 @@
+"""What `leastfav check` tests for the indices, and for the estimator that uses them."""
+
+from typing import Any
+
+import numpy as np
+
+import leastfav as lf
+
+_BOX = lf.Box(mu=(-1, 1), sigma=(0.5, 2))
+
+
+def _index(name: str, *args: Any, **settings: Any) -> Any:
+    index = lf.create(name, *args, **settings)
+    return lf.testing.IndexExam(index, name=" ".join([type(index).__name__, *settings]))
+
+
+def _minimax(name: str, uncertainty: Any, *indices: Any, **settings: Any) -> Any:
+    model = settings.pop("model", lf.testing.Normal(size=6))
+    estimator = lf.create("conformity_minimax", model, uncertainty, indices, **settings)
+    return lf.testing.EstimatorExam(estimator, name=f"ConformityMinimax {name}")
+
+
+_MODEL = lf.create("location_scale", "mu", "sigma", size=6)
+_LEVEL = lf.create("state_space", transition="a", process_std=1, noise_std=1, initial_cov=1, size=6)
+
+EXAMS = [
+    lf.testing.IndexExam(
+        lf.create("likelihood", confidence=0.8), _MODEL, _BOX, name="Likelihood confidence"
+    ),
+    _index("likelihood", ratio=0.5),
+    _index("likelihood", reference="uniform"),
+    _index("edf", confidence=0.8),
+    _index("edf", distance=0.4),
+    _index("edf", ratio=0.5),
+    _index("sample_mean", confidence=0.9),
+    _index("sample_mean", ratio=0.7),
+    _index("transformed_likelihood", lambda log_l: np.exp(log_l / 20), ratio=0.5),
+    _index("moment_bound", "mu", at_least=-0.5, at_most=1),
+    lf.testing.IndexExam(lf.create("set_probability", 0.5, ratio=0.5), _MODEL, _BOX),
+    _minimax("on a box", _BOX, lf.create("likelihood"), model=_MODEL),
+    _minimax("with a test", lf.FiniteSet(_BOX.grid(7).nodes, _BOX.parameters), lf.create("edf")),
+    _minimax(
+        "with mixtures",
+        _BOX.grid(7),
+        lf.create("likelihood", ratio=0.3),
+        lf.create("sample_mean", ratio=0.5),
+    ),
+    _minimax(
+        "for a state",
+        lf.Box(a=(-1, 1)).grid(9),
+        lf.create("likelihood", ratio=0.5),
+        model=_LEVEL,
+        target=lf.Weighted(
+            (lf.create("state", -1), 1), (lf.create("prediction", 2), 0.5), ("a", 3)
+        ),
+    ),
+]
