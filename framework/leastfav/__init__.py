@@ -1,5 +1,9 @@
 """Estimation with guarantees. Everything that a user or a plugin needs is named here."""
 
+from importlib import import_module
+from types import ModuleType
+from typing import TYPE_CHECKING
+
 from leastfav import checks
 from leastfav.abilities import (
     Cutoff,
@@ -52,6 +56,7 @@ from leastfav.registry import (
 )
 from leastfav.results import Estimate, Guarantee, Report, format_bound, format_table, labelled_table
 from leastfav.search.cube import Cube
+from leastfav.search.evolution import evolve
 from leastfav.search.newton import climb, onto_faces
 from leastfav.search.survey import Survey, maximize_likelihood
 from leastfav.sets import Ball, Box, FiniteSet, Grid, UncertaintySet
@@ -128,6 +133,7 @@ __all__ = [
     "create",
     "default_registry",
     "evaluate_batched",
+    "evolve",
     "format_bound",
     "format_table",
     "from_json",
@@ -144,3 +150,14 @@ __all__ = [
     "solve_conic",
     "unknown_name",
 ]
+
+
+if TYPE_CHECKING:
+    from leastfav import testing as testing
+else:
+
+    def __getattr__(name: str) -> ModuleType:
+        # The conformance kit needs an extra, so it loads on first use.
+        if name == "testing":
+            return import_module("leastfav.testing")
+        raise AttributeError(f"module 'leastfav' has no attribute {name!r}")

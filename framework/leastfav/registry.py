@@ -137,7 +137,10 @@ class Registry:
     def create(self, name: str, /, *args: Any, **settings: Any) -> Any:
         """Build the component called ``name``."""
         factory = self.find(name).factory
-        signature = inspect.signature(factory)
+        try:
+            signature = inspect.signature(factory)
+        except ValueError:  # a built-in has none to check against
+            return factory(*args, **settings)
         try:
             signature.bind(*args, **settings)
         except TypeError as error:

@@ -11,7 +11,9 @@ from leastfav.checks import Array
 from leastfav.extras import import_extra
 from leastfav.records import Record
 
-Kind = Literal["conditional_error", "mean_square_error", "error_per_step", "fall_in_risk", "none"]
+Kind = Literal[
+    "conditional_error", "mean_square_error", "error_per_step", "fall_in_risk", "coverage", "none"
+]
 Basis = Literal["certified", "search", "asymptotic"]
 
 _CLAIMS: dict[Kind, str] = {
@@ -19,13 +21,14 @@ _CLAIMS: dict[Kind, str] = {
     "mean_square_error": "The mean square error is at most",
     "error_per_step": "The mean square error of each step is at most",
     "fall_in_risk": "The mean square error falls by at least",
+    "coverage": "Each entry lies within its band with probability at least",
 }
 _BASES: dict[Basis, str] = {
     "certified": "certified",
     "search": "rests on a search",
     "asymptotic": "asymptotic",
 }
-_MAX_ROWS = 20
+_MAX_ROWS, _MAX_COLUMNS = 20, 8
 
 
 @attrs.frozen(eq=False, kw_only=True)
@@ -52,7 +55,7 @@ class Guarantee(Record):
     def __str__(self) -> str:
         if self.kind == "none" or self.bound is None:
             return f"No guarantee: {self.scope}."
-        bound = format_bound(self.bound, upper=self.kind != "fall_in_risk")
+        bound = format_bound(self.bound, upper=self.kind not in ("fall_in_risk", "coverage"))
         assuming = f", assuming that {' and '.join(self.assumptions)}" if self.assumptions else ""
         return f"{_CLAIMS[self.kind]} {bound} {self.scope}{assuming} ({_BASES[self.basis]})."
 
@@ -78,31 +81,37 @@ class Estimate(Record):
 
     def tables(self) -> list[str]:
         """The tables at the top of `summary`."""
-        value = np.atleast_1d(self.value)
-        if value.ndim == 1:
-            return [labelled_table(self.names, self.columns())]
-        value = value.reshape(len(value), -1)
-        names = self.names or range(value.shape[1])
-        shown = {str(names[j]): value[:, j] for j in range(min(value.shape[1], 8))}
-        rest = value.shape[1] - len(shown)
-        return [
-            labelled_table(self.index, shown) + (f"\n(and {rest} more columns)" if rest else "")
-        ]
+        columns = self.columns()
+        if self.value.ndim <= 1:
+            return [labelled_table(self.names, columns)]
+        width = self.value[0].size
+        names = (self.names or range(width))[: max(1, _MAX_COLUMNS // len(columns))]
+        shown = {
+            f"{name} {key}" if len(columns) > 1 else str(name): array.reshape(-1, width)[:, j]
+            for j, name in enumerate(names)
+            for key, array in columns.items()
+        }
+        rest = f"\n(and {width - len(names)} more columns)" if width > len(names) else ""
+        return [labelled_table(self.index, shown) + rest]
 
     def summary(self) -> str:
         """The estimate, its bounds and its guarantee, for reading."""
-        parts = [*self.tables(), format_table(self.facts().items()), f"Guarantee: {self.guarantee}"]
+        label = "" if self.guarantee.kind == "none" else "Guarantee: "
+        parts = [*self.tables(), format_table(self.facts().items()), f"{label}{self.guarantee}"]
         return "\n\n".join(filter(None, parts))
 
     def to_pandas(self) -> Any:
-        """A DataFrame with the labels of the input: of `columns`, or of a 2-D ``value``."""
+        """`columns` as a DataFrame, with the labels of the input."""
         pandas = import_extra("pandas", "pandas")
         index, names = (None if x is None else pandas.Index(x) for x in (self.index, self.names))
         if self.value.ndim <= 1:
             columns = {name: np.atleast_1d(column) for name, column in self.columns().items()}
             return pandas.DataFrame(columns, index=names, copy=True)
-        rows = self.value.reshape(-1, self.value.shape[-1])
-        return pandas.DataFrame(rows, index=index, columns=names, copy=True)
+        frames = {
+            key: pandas.DataFrame(array.reshape(-1, array.shape[-1]), index, names, copy=True)
+            for key, array in self.columns().items()
+        }
+        return pandas.concat(frames, axis=1) if len(frames) > 1 else frames.popitem()[1]
 
     def __str__(self) -> str:
         return self.summary()

@@ -40,6 +40,10 @@ class Target(ABC):
         return None
 
 
+def _copied(value: Any) -> Any:
+    return copy(value)
+
+
 def _as_part(given: Any) -> Part:
     return Part.of(given, "target")
 
@@ -71,7 +75,7 @@ class State(Target):
     Its shape is (times,) for a scalar state and (times, n) otherwise.
     """
 
-    times: Any = attrs.field(default=None, converter=copy)
+    times: Any = attrs.field(default=None, converter=_copied)
 
     def check(self, model: ParametricModel) -> None:
         require(model, HasHiddenState, by="A hidden-state target")
@@ -106,7 +110,7 @@ class State(Target):
 class Prediction(Target):
     """New observations ``at`` new x, or so many steps ahead; ``noisy=False`` leaves noise out."""
 
-    at: Any = attrs.field(converter=copy)
+    at: Any = attrs.field(converter=_copied)
     noisy: bool = attrs.field(default=True, kw_only=True)
 
     def check(self, model: ParametricModel) -> None:
@@ -118,6 +122,8 @@ class Prediction(Target):
         return _checked(moments, evaluation, "predict")
 
     def labels(self, evaluation: Evaluation, sample: Labels) -> Sequence[Hashable] | None:
+        if np.ndim(self.at) == 1 and checks.labels_of(self.at).index is None:
+            return tuple(np.asarray(self.at).tolist())
         return checks.labels_of(self.at).index
 
 

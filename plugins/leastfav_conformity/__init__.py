@@ -4,6 +4,8 @@ The method is that of "Minimax Estimation in Regression under Sample Conformity 
 """
 
 import leastfav as lf
+from leastfav_conformity import demos
+from leastfav_conformity.demos import example_data
 from leastfav_conformity.edf import EDF
 from leastfav_conformity.estimator import ConformityMinimax
 from leastfav_conformity.likelihood import Likelihood
@@ -32,6 +34,7 @@ __all__ = [
     "SearchRecord",
     "SetProbability",
     "TransformedLikelihood",
+    "example_data",
 ]
 
 
@@ -39,3 +42,5 @@ __all__ = [
 def leastfav_register(registry: lf.Registrar) -> None:
     registry.add("conformity_minimax", ConformityMinimax)
     registry.add("moment_bound", MomentBound)
+    for demo in demos.nile, demos.kalman, demos.multiplicative:
+        registry.add_demo(demo.__name__, demo)

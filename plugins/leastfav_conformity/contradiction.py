@@ -50,14 +50,15 @@ def _least_amount(
     others: Sequence[lf.Constraint],
     feasible: Callable[[Sequence[lf.Constraint]], bool],
 ) -> float | None:
-    low, high = 1e-30, 1e30
-    if not feasible([constraint.loosened(high), *others]):
+    def works(amount: float) -> bool:
+        return feasible([constraint.loosened(amount), *others])
+
+    if (high := next(filter(works, (10.0**power for power in range(-30, 31, 3))), None)) is None:
         return None
+    low = high / 1000
     while high > low * (1 + 1e-5):
         middle = math.sqrt(low * high)
-        low, high = (
-            (low, middle) if feasible([constraint.loosened(middle), *others]) else (middle, high)
-        )
+        low, high = (low, middle) if works(middle) else (middle, high)
     return high * (1 + 1e-5)
 
 

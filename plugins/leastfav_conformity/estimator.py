@@ -8,12 +8,13 @@ import attrs
 
 import leastfav as lf
 from leastfav import checks
-from leastfav_conformity import finite
+from leastfav_conformity import bands, finite
 from leastfav_conformity.continuous import exchange
+from leastfav_conformity.continuous.landscape import BoxLandscape
 from leastfav_conformity.levels import with_level
 from leastfav_conformity.likelihood import Likelihood
 from leastfav_conformity.problem import Accuracy
-from leastfav_conformity.results import ConformityEstimate, ConformityPath
+from leastfav_conformity.results import Band, ConformityEstimate, ConformityPath
 from leastfav_conformity.solver.active_set import maximize
 from leastfav_conformity.solver.conic import maximize_with
 
@@ -58,6 +59,7 @@ class ConformityMinimax(lf.Estimator):
         tol: The relative gap allowed between ``risk`` and ``risk_lower``.
         max_iterations: The limit on each loop of the solver.
 
+    >>> import numpy as np
     >>> class Coin(lf.ParametricModel):
     ...     parameters = ("p",)
     ...     def log_likelihood(self, y, nodes):
@@ -83,6 +85,8 @@ class ConformityMinimax(lf.Estimator):
                 f"FiniteSet, not {type(self.uncertainty).__name__}."
             )
         lf.column_order(self.model, self.uncertainty.parameters, by="ConformityMinimax")
+        if isinstance(self.uncertainty, lf.Box):
+            lf.Cube.check(self.uncertainty)
         object.__setattr__(self, "target", lf.as_target(self.target, self.uncertainty.parameters))
         self.target.check(self.model)
         for index in self.conformity:
@@ -107,13 +111,27 @@ class ConformityMinimax(lf.Estimator):
         variants = [with_level(self.conformity, name, level) for level in levels.tolist()]
         return ConformityPath(setting=name, levels=levels, results=tuple(self._solve(y, variants)))
 
+    def band(self, y: Any, target: Any = None, *, level: float = 0.95) -> Band:
+        """Limits that hold each entry of ``target`` with probability ``level``.
+
+        They allow for the unknown parameters, which ``value ± sqrt(risk)`` does not do for a hidden
+        state or a new observation. Of the estimator's indices, only those with a confidence level
+        are used, each at the level that the band needs.
+        """
+        level = checks.as_number(level, "level", above=0, below=1)
+        chosen = (
+            self.target if target is None else lf.as_target(target, self.uncertainty.parameters)
+        )
+        chosen.check(self.model)
+        return bands.band(self.model, y, self.uncertainty, self.conformity, chosen, level)
+
     def _solve(
         self, y: Any, variants: Sequence[Sequence[lf.ConformityIndex]]
     ) -> list[ConformityEstimate]:
         backend = maximize if self.solver is None else partial(maximize_with, self.solver)
         accuracy = Accuracy(self.tol, self.max_iterations, backend)
         if isinstance(self.uncertainty, lf.Box):
-            landscape = exchange.survey(self.model, y, self.uncertainty)
+            landscape = BoxLandscape.of(self.model, y, self.uncertainty)
             given = self.target, accuracy, checks.labels_of(y)
             return [exchange.solve(landscape, indices, *given) for indices in variants]
         return finite.solve(self.model, y, self.uncertainty, variants, self.target, accuracy)

@@ -37,7 +37,7 @@ EXAMS = [
     _index("transformed_likelihood", lambda log_l: np.exp(log_l / 20), ratio=0.5),
     _index("moment_bound", "mu", at_least=-0.5, at_most=1),
     lf.testing.IndexExam(lf.create("set_probability", 0.5, ratio=0.5), _MODEL, _BOX),
-    _minimax("on a box", _BOX, lf.create("likelihood"), model=_MODEL),
+    _minimax("on a box", _BOX, lf.create("likelihood"), model=_MODEL).varied(effort=0.25),
     _minimax("with a test", lf.FiniteSet(_BOX.grid(7).nodes, _BOX.parameters), lf.create("edf")),
     _minimax(
         "with mixtures",

@@ -59,3 +59,20 @@ def guarantee(
         basis=basis(constraints, where),
         confidence=confidence,
     )
+
+
+def band_guarantee(
+    level: float, tests: Sequence[lf.Constraint], where: lf.Box | lf.FiniteSet
+) -> lf.Guarantee:
+    approximate = "" if all(test.exact for test in tests) else " (at an approximate level)"
+    members = "in the box" if isinstance(where, lf.Box | lf.Grid) else "a node"
+    return lf.Guarantee(
+        kind="coverage",
+        bound=level,
+        scope="as it spans every parameter value that passes "
+        + " and ".join(str(test.description) for test in tests)
+        + approximate,
+        assumptions=("the model holds", f"the true value is {members}"),
+        basis=basis(tests, where),
+        confidence=level,
+    )

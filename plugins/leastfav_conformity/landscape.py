@@ -89,7 +89,9 @@ def _by_simulation(landscape: Landscape, confidence: float) -> tuple[float, bool
     count = min(max(SIMULATIONS, round(20 / (1 - confidence)) - 1), 10 * SIMULATIONS)
     ratios = landscape.evaluation.remember(("ratios", count), lambda: _simulate(landscape, count))
     rank = math.ceil(round(confidence * (count + 1), 9))
-    return landscape.best - (ratios[rank - 1] if rank <= count else np.inf), False
+    simulated = landscape.best - (ratios[rank - 1] if rank <= count else np.inf)
+    # An estimate on the boundary makes the simulated law too narrow for a truth just inside.
+    return min(simulated, _by_formula(landscape, confidence)[0]), False
 
 
 def _simulate(landscape: Landscape, count: int) -> list[float]:

@@ -69,8 +69,8 @@ class BundledIndex(lf.ConformityIndex):
 def with_level(
     indices: Sequence[lf.ConformityIndex], name: str, level: float
 ) -> list[lf.ConformityIndex]:
-    """``indices``, with the setting ``name`` changed in those that use it, or else that offer it."""
-    settings = [attrs.fields_dict(type(i)) if attrs.has(type(i)) else {} for i in indices]
+    """``indices``, with ``name`` changed in those that use it, or else in those that offer it."""
+    settings = [attrs.fields_dict(kind) if attrs.has(kind) else {} for kind in map(type, indices)]
     offering = [index for index, known in zip(indices, settings, strict=True) if name in known]
     if not offering:
         raise lf.unknown_name("setting of these indices:", name, chain(*settings))

@@ -62,8 +62,8 @@ class Likelihood(BundledIndex):
             for each node, or a function of the parameters that returns it.
         factor: By default 1.
         calibration: How ``confidence`` becomes a level. "formula" takes the model's small-sample
-            law where it has one and χ² otherwise, "simulation" simulates the law at the maximum
-            likelihood estimate, and "markov" holds for any model and sample size, but is wide.
+            law where it has one and χ² otherwise, "simulation" widens that to the law simulated
+            at the maximum likelihood estimate, and "markov" holds at any sample size, but is wide.
         pointwise: Whether every value that the prior allows must reach the level, or only the
             prior as a mixture. By default True for ``confidence`` and False for the others.
 

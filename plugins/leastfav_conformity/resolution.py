@@ -27,7 +27,7 @@ def passing(constraints: Sequence[lf.Constraint], count: int) -> Mask:
                 entries = test.matrix.T
                 kept &= ((entries <= test.at_most) & (entries >= test.at_least)).all(axis=1)
             case _:
-                for node in kept.nonzero()[0]:
+                for node in kept.nonzero()[0].tolist():
                     kept[node] = test.excess(np.eye(1, count, node)[0]) <= 0
     return kept
 

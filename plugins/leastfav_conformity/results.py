@@ -98,16 +98,15 @@ class ConformityEstimate(lf.Estimate):
             "risk on the boundary": f"{self.boundary_share:.0%}",
         }
         if self.boundary_share >= 0.005:
-            facts["risk on the boundary"] += (
-                f": the set, and not only the data, decides this answer ({', '.join(self.boundary)})"
-            )
+            where = ", ".join(self.boundary)
+            facts["risk on the boundary"] += f" ({where}): the set, not only the data, decides this"
         if self.integration_error is not None:
             facts["integration error"] = f"about {self.integration_error:.1g} in log L"
         if (search := self.search) is not None:
             facts["certified"] = f"on the {search.nodes:,} nodes that the search kept"
             facts["search"] = (
                 f"{search.evaluations:,} likelihood evaluations in {search.rounds} rounds; "
-                f"the last raised the risk by {search.last_change:.1g} of itself"
+                f"the last changed the risk by {search.last_change:.1g} of itself"
             )
         return facts
 

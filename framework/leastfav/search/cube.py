@@ -21,20 +21,33 @@ class Cube:
         self.box, self.free = box, box.lower < box.upper
         self.dim = int(self.free.sum())
         self.order = column_order(model, box.parameters, by="A search")
-        if self.dim > MAX_DIMENSION:
-            raise LimitError(
-                f"The box has {self.dim} free parameters; the search's limit is {MAX_DIMENSION}. "
-                "Fix some of them, or give the candidates as a FiniteSet."
-            )
+        self.check(box)
         self._origin = Evaluation(model, y, box.lower[None, self.order])
         self.model, self.y = model, self._origin.y
         self.evaluations = 0
+
+    @staticmethod
+    def check(box: Box) -> None:
+        """Refuse a box with too many dimensions to search."""
+        if (dim := int((box.lower < box.upper).sum())) > MAX_DIMENSION:
+            raise LimitError(
+                f"The box has {dim} free parameters; the search's limit is {MAX_DIMENSION}. "
+                "Fix some of them, or give the candidates as a FiniteSet."
+            )
 
     def nodes(self, points: Array) -> Array:
         """In the model's order."""
         unit = np.zeros((len(points), len(self.free)))
         unit[:, self.free] = points
         return self.box.from_unit(unit)[:, self.order]
+
+    def points(self, nodes: Array) -> Array:
+        """The inverse of `nodes`, up to rounding. What lies outside the box moves onto it."""
+        box, free = self.box, self.free
+        values = nodes[:, np.argsort(self.order)].clip(box.lower, box.upper)
+        table = np.vstack([box.lower, box.upper, values])
+        table[:, box.log_scaled] = np.log(table[:, box.log_scaled] / box.lower[box.log_scaled])
+        return np.asarray((table[2:] - table[0])[:, free] / (table[1] - table[0])[free])
 
     def at(self, points: Array, log_likelihood: Array | None = None) -> Evaluation:
         """The evaluation at ``points``, whose log-likelihood may be known already."""

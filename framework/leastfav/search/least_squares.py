@@ -6,15 +6,17 @@ On a regression it finds the right valley far more often than a method that sees
 from collections.abc import Callable
 
 import numpy as np
+from numpy.typing import NDArray
 
 from leastfav.checks import Array
 
 _DIFFERENCE = 1e-8
 _SURVIVORS = 16
+_SAME_VALLEY = 0.01
 
 
-def descend(residuals: Callable[[Array], Array], starts: Array, max_steps: int = 400) -> Array:
-    """The end points, best first. Laggards stop early, so most of the work goes to a few."""
+def descend(residuals: Callable[[Array], Array], starts: Array, max_steps: int = 100) -> Array:
+    """The distinct end points, best first. Laggards and repeats stop early."""
     points, dim = starts.copy(), starts.shape[1]
     with np.errstate(all="ignore"):
         errors = residuals(points).copy()
@@ -22,7 +24,7 @@ def descend(residuals: Callable[[Array], Array], starts: Array, max_steps: int =
         who = (cost < np.inf).nonzero()[0]
         for step in range(1, max_steps + 1):
             if step % 10 == 0 and step > 10:
-                who = who[np.argsort(cost[who])[: max(_SURVIVORS, len(who) // 2)]]
+                who = who[_leading(points[who], cost[who])[: max(_SURVIVORS, len(who) * 2 // 3)]]
             if not len(who):
                 break
             here = points[who]
@@ -49,7 +51,20 @@ def descend(residuals: Callable[[Array], Array], starts: Array, max_steps: int =
             )
             damping[who] = np.where(better, damping[who] / 5, 4 * damping[who] + 1e-8)
             who = who[~settled]
-    return points[np.argsort(cost)]
+    return points[_leading(points, cost)]
+
+
+def isolation(points: Array) -> Array:
+    """Each point's distance from the nearest of those before it."""
+    squares = np.einsum("ij,ij->i", points, points)
+    squares = squares[:, None] + squares - 2 * points @ points.T
+    earlier = np.tri(len(points), k=-1, dtype=bool)
+    return np.asarray(np.sqrt(squares.min(axis=1, where=earlier, initial=np.inf).clip(min=0)))
+
+
+def _leading(points: Array, cost: Array) -> NDArray[np.intp]:
+    ranked = np.argsort(cost, kind="stable")
+    return ranked[isolation(points[ranked]) > _SAME_VALLEY]
 
 
 def _cost(errors: Array) -> Array:

@@ -5,6 +5,7 @@ rescales to the curvature that it finds, so that a narrow ridge looks round. The
 its faces, so that a maximum on the boundary is an ordinary one and no point leaves the cube.
 """
 
+import functools
 from collections.abc import Callable
 from itertools import combinations
 from typing import NamedTuple
@@ -12,7 +13,7 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from leastfav.checks import Array
+from leastfav.checks import Array, Mask
 
 Objective = Callable[[Array, NDArray[np.intp]], Array]
 """Values, or -inf, at points (P, m), each of which belongs to the climber with the given number."""
@@ -20,6 +21,8 @@ Objective = Callable[[Array, NDArray[np.intp]], Array]
 _FOLD = 0.01
 _LONGEST_AXIS = 0.1
 _DIFFERENCE = 4e-3
+_STAGE = 6
+_LEAPS = np.array([0, 1, 3])
 _REACHES = np.array([8, 1.5, 0.25])
 
 
@@ -28,6 +31,8 @@ class Summits(NamedTuple):
     values: Array
     axes: Array
     """(S, m, m): along each column the function falls by about one half, unless it is flat."""
+    rough: Mask
+    """True where the climb halted short of a smooth maximum, as at a kink or a wall."""
 
 
 def climb(
@@ -36,57 +41,99 @@ def climb(
     *,
     axes: Array | None = None,
     tol: float = 1e-10,
-    max_steps: int = 200,
+    max_stages: int = 30,
 ) -> Summits:
-    """Ascend from each start until less than ``tol`` is left to gain."""
+    """Ascend from each start until less than ``tol`` is left to gain.
+
+    Newton's steps are short on a curved ridge. So after each stage of a few steps, copies of an
+    unfinished climber leap ahead along its track, and the one that ends highest carries on.
+    """
     count, dim = starts.shape
-    axes = np.array(
-        np.broadcast_to(1e-2 * np.eye(dim) if axes is None else axes, (count, dim, dim))
-    )
-    stencil = _stencil(dim)
+    axes = np.broadcast_to(1e-2 * np.eye(dim) if axes is None else axes, (count, dim, dim))
+    party = _Party.at(objective, np.arange(count), _unfold(starts), axes.copy())
+    party.advance(objective, tol, _STAGE)
+    before = party.position.copy()
+    party.advance(objective, tol, _STAGE)
+    for _ in range(max_stages):
+        if not len(who := party.moving.nonzero()[0]):
+            break
+        track, before[who] = party.position[who] - before[who], party.position[who]
+        leaps = party.position[who, None] + _LEAPS[:, None] * track[:, None]
+        owners = who.repeat(len(_LEAPS))
+        copies = _Party.at(objective, owners, leaps.reshape(-1, dim), party.axes[owners])
+        copies.radius[:] = party.radius[owners]
+        copies.advance(objective, tol, _STAGE)
+        best = np.arange(len(who)) * len(_LEAPS) + copies.value.reshape(len(who), -1).argmax(axis=1)
+        gained = copies.value[best] - party.value[who]
+        for ours, theirs in zip(party, copies, strict=True):
+            ours[who] = theirs[best]
+        party.moving[who] &= gained > tol
+    return Summits(_fold(party.position), party.value, party.axes, party.rough & ~party.moving)
 
-    def values_at(unfolded: Array, who: NDArray[np.intp]) -> Array:
-        owners = np.repeat(who, unfolded.shape[1])
-        return objective(_fold(unfolded.reshape(-1, dim)), owners).reshape(len(who), -1)
 
-    position, who = _unfold(starts), np.arange(count)
-    value = values_at(position[:, None], who)[:, 0].copy()
-    radius, idle = np.full(count, 0.05), np.zeros(count, dtype=int)
-    who = who[value > -np.inf] if dim else who[:0]
-    with np.errstate(over="ignore", invalid="ignore"):
-        for _ in range(max_steps):
-            if not len(who):
-                break
+class _Party(NamedTuple):
+    """Climbers, one to a row, in unfolded coordinates."""
+
+    owner: NDArray[np.intp]
+    position: Array
+    value: Array
+    axes: Array
+    radius: Array
+    moving: Mask
+    rough: Mask
+    walls: NDArray[np.intp]
+    """How often the differences have met a value of -inf."""
+
+    @classmethod
+    def at(
+        cls, objective: Objective, owner: NDArray[np.intp], position: Array, axes: Array
+    ) -> "_Party":
+        value = objective(_fold(position), owner).copy()
+        moving = (value > -np.inf) & (position.shape[1] > 0)
+        radius, walls = np.full(len(value), 0.05), np.zeros_like(owner)
+        return cls(owner, position, value, axes, radius, moving, moving.copy(), walls)
+
+    def advance(self, objective: Objective, tol: float, steps: int) -> None:
+        dim = self.position.shape[1]
+
+        def values_at(points: Array) -> Array:
+            owners = self.owner[who].repeat(points.shape[1])
+            return objective(_fold(points.reshape(-1, dim)), owners).reshape(len(who), -1)
+
+        for _ in range(steps):
+            if not len(who := self.moving.nonzero()[0]):
+                return
+            here, value, axes = self.position[who, None], self.value[who], self.axes[who]
             # Far from the top the values are huge, and differences must rise above their rounding.
-            spacing = _DIFFERENCE * np.sqrt(np.maximum(1, 1e-3 * np.abs(value[who])))
-            spacing = np.minimum(spacing, 1e-3 / np.abs(axes[who]).max(axis=(1, 2)))
-            probes = position[who, None] + spacing[:, None, None] * (stencil @ axes[who].mT)
-            probed = values_at(probes, who)
-            gradient, curvature, smooth = _derivatives(probed - value[who, None], spacing, dim)
-            directions, widths, newton, gain = _newton_step(axes[who], gradient, curvature)
-            rescaled = directions * widths[:, None]
-            axes[who] = np.where(smooth[:, None, None], rescaled, 0.3 * axes[who])
-
-            reach = (radius[who, None] * _REACHES)[..., None]
-            steps = np.clip(newton[:, None], -reach, reach)
-            trials = position[who, None] + steps @ directions.mT
-            tried = np.hstack([values_at(trials, who), probed])
-            best, each = tried.argmax(axis=1), np.arange(len(who))
-            rise = tried[each, best] - value[who]
-            chosen = np.concatenate([trials, probes], axis=1)[each, best]
-            position[who[rise > 0]], value[who[rise > 0]] = (
-                chosen[rise > 0],
-                tried[each, best][rise > 0],
+            spacing = _DIFFERENCE * np.sqrt(np.maximum(1, 1e-3 * np.abs(value)))
+            spacing = np.minimum(spacing, 1e-3 / np.abs(axes).max(axis=(1, 2)))
+            probes = here + spacing[:, None, None] * (_stencil(dim) @ axes.mT)
+            probed = values_at(probes)
+            gradient, curvature, smooth = _derivatives(probed - value[:, None], spacing, dim)
+            directions, widths, newton, gain = _newton_step(axes, gradient, curvature)
+            self.axes[who] = np.where(
+                smooth[:, None, None], directions * widths[:, None], 0.3 * axes
             )
 
-            lengths = np.abs(steps).max(axis=2)
-            stepped = (rise > 0) & (best < len(_REACHES))
-            taken = lengths[each, best.clip(max=len(_REACHES) - 1)]
-            radius[who] = np.where(stepped, taken, lengths[:, -1] / 8).clip(1e-16, 0.1)
-            enough = tol + 1e-15 * np.abs(value[who])
-            idle[who] = np.where(rise > enough, 0, idle[who] + 1)
-            who = who[~(smooth & (gain < enough)) & (idle[who] < 5)]
-    return Summits(_fold(position), value, axes)
+            reach = (self.radius[who, None] * _REACHES)[..., None]
+            moves = np.clip(newton[:, None], -reach, reach)
+            trials = here + moves @ directions.mT
+            tried = np.hstack([values_at(trials), value[:, None], probed])
+            best, each = tried.argmax(axis=1), np.arange(len(who))
+            self.position[who] = np.concatenate([trials, here, probes], axis=1)[each, best]
+            self.value[who] = tried[each, best]
+            lengths = np.abs(moves).max(axis=2)
+            lengths = np.column_stack([lengths, lengths[:, -1] / 8])
+            self.radius[who] = lengths[each, best.clip(max=len(_REACHES))].clip(1e-16, 0.1)
+
+            enough = tol + 1e-15 * np.abs(value)
+            self.walls[who] += ~smooth
+            self.rough[who] = ~smooth | (gain > 1e3 * enough + 1e-6)
+            # With little in view, a failed step means that the differences have run out of digits.
+            spent = ~self.rough[who] & (best >= len(_REACHES))
+            self.moving[who] = (~smooth | ((gain >= enough) & ~spent)) & (
+                self.walls[who] < _STAGE - 1
+            )
 
 
 def onto_faces(points: Array) -> Array:
@@ -94,20 +141,21 @@ def onto_faces(points: Array) -> Array:
     return np.where(np.abs(points - points.round()) < 1e-7, points.round(), points)
 
 
+@functools.cache
 def _stencil(dim: int) -> Array:
     unit = np.eye(dim)
     half = np.array([*unit, *(a + b for a, b in combinations(unit, 2))]).reshape(-1, max(dim, 1))
     return np.vstack([half, -half])
 
 
-def _derivatives(rises: Array, spacing: Array, dim: int) -> tuple[Array, Array, NDArray[np.bool_]]:
+def _derivatives(rises: Array, spacing: Array, dim: int) -> tuple[Array, Array, Mask]:
     """The gradient and minus the Hessian along the axes, and whether they could be measured."""
-    smooth = np.abs(rises).max(axis=1) < 1e200
+    smooth = np.abs(rises).max(axis=1) < 1e100
     ahead, behind = np.split(np.where(smooth[:, None], rises, 0), 2, axis=1)
     gradient = (ahead - behind)[:, :dim] / (2 * spacing[:, None])
     bends = -(ahead + behind) / spacing[:, None] ** 2
     curvature = bends[:, :dim, None] * np.eye(dim)
-    i, j = np.triu_indices(dim, 1)
+    i, j = _stencil(dim)[dim : bends.shape[1]].nonzero()[1].reshape(-1, 2).T
     curvature[:, i, j] = curvature[:, j, i] = (bends[:, dim:] - bends[:, i] - bends[:, j]) / 2
     return gradient, curvature, smooth
 
@@ -128,6 +176,8 @@ def _newton_step(
 
 def _fold(unfolded: Array) -> Array:
     """The identity inside the cube, a parabola near each face, and a mirror beyond it."""
+    if unfolded.min(initial=1) >= _FOLD and unfolded.max(initial=0) <= 1 - _FOLD:
+        return unfolded
     span = 1 + 2 * _FOLD
     z = np.where(unfolded < -_FOLD, -2 * _FOLD - unfolded, unfolded)
     z = np.where(z > 1 + _FOLD, span - np.abs((z + _FOLD) % (2 * span) - span) - _FOLD, z)

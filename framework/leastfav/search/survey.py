@@ -1,5 +1,6 @@
 """Find the peaks of a likelihood over a box, with no starting values and no randomness."""
 
+from contextlib import suppress
 from typing import Any
 
 import attrs
@@ -7,10 +8,12 @@ import numpy as np
 
 from leastfav.abilities import HasCdf, HasHiddenState, HasStandardResiduals
 from leastfav.checks import Array
+from leastfav.errors import MissingAbilityError
 from leastfav.evaluation import Evaluation
 from leastfav.models import ParametricModel
 from leastfav.search.cube import Cube
-from leastfav.search.least_squares import descend
+from leastfav.search.evolution import evolve
+from leastfav.search.least_squares import descend, isolation
 from leastfav.search.newton import Summits, climb, onto_faces
 from leastfav.sets import Box
 
@@ -47,11 +50,21 @@ def maximize_likelihood(model: ParametricModel, y: Any, box: Box) -> Survey:
 
     starts = _hilltops(points, heights, 6 + 4 * cube.dim)
     if cube.dim > 2 and _is_regression(model):
-        starts = np.vstack([_valleys(cube, points, heights), starts[: 2 * cube.dim]])
+        with suppress(MissingAbilityError):  # noise without a variance has no such residuals
+            starts = np.vstack([_valleys(cube, points, heights), starts[: 2 * cube.dim]])
     # Every start gets a short climb, and the leaders as long as a curved ridge can take.
-    peaks = _distinct(climb(cube.log_likelihood, starts, tol=1e-4, max_steps=30))
+    peaks = _distinct(climb(cube.log_likelihood, starts, tol=1e-4, max_stages=4))
     leading = peaks.values >= peaks.values[min(3, len(peaks.values) - 1)] - 20
-    peaks = climb(cube.log_likelihood, peaks.points[leading], axes=peaks.axes[leading], tol=1e-12)
+    peaks = climb(
+        cube.log_likelihood,
+        peaks.points[leading],
+        axes=peaks.axes[leading],
+        tol=1e-12,
+        max_stages=100,
+    )
+    if (rough := peaks.rough & (peaks.values >= peaks.values.max() - 20)).any():
+        peaks.points[rough], peaks.values[rough] = evolve(cube.log_likelihood, peaks.points[rough])
+        peaks.axes[rough & (np.abs(peaks.axes).max(axis=(1, 2)) < 1e-4)] = 1e-4 * np.eye(cube.dim)
     peaks = _distinct(_onto_faces(cube, peaks))
     return Survey(cube, peaks, np.vstack([peaks.points, points]), np.append(peaks.values, heights))
 
@@ -66,9 +79,8 @@ def _is_regression(model: object) -> bool:
 def _hilltops(points: Array, heights: Array, count: int) -> Array:
     """High points that are far from any higher one, and so likely to lie on different hills."""
     ranked = np.argsort(-heights, kind="stable")[: min(512, int((heights > -np.inf).sum()))]
-    squares = _squared_distances(points[ranked])
-    isolation = np.where(np.tri(len(ranked), k=-1, dtype=bool), squares, np.inf).min(axis=1)
-    apart = (isolation > 4 * np.median(isolation)) | (np.arange(len(ranked)) < 2)
+    distances = isolation(points[ranked])
+    apart = (distances > 2 * np.median(distances)) | (np.arange(len(ranked)) < 2)
     return np.asarray(points[ranked[apart][:count]])
 
 
@@ -77,17 +89,11 @@ def _valleys(cube: Cube, points: Array, heights: Array) -> Array:
         model: Any = cube.model
         return np.asarray(model.standard_residuals(cube.y, cube.at(at).nodes), dtype=float)
 
-    count = min(8 * 2**cube.dim, 1024, max(32, 2_000_000 // (cube.y.size * cube.dim)))
+    count = min(16 * 2**cube.dim, 2048, max(32, 2_000_000 // (cube.y.size * cube.dim)))
     possible = (heights > -np.inf).nonzero()[0]
     highest = possible[np.argsort(-heights[possible], kind="stable")[: count // 2]]
     ends = descend(residuals, points[np.union1d(highest, possible[: count // 2])])
-    repeats = np.tril(_squared_distances(ends) < 1e-6, k=-1).any(axis=1)
-    return ends[~repeats][: _MAX_PEAKS // 2]
-
-
-def _squared_distances(points: Array) -> Array:
-    squares = np.einsum("ij,ij->i", points, points)
-    return np.asarray(squares[:, None] + squares - 2 * points @ points.T)
+    return ends[: 4 * cube.dim]
 
 
 def _distinct(summits: Summits) -> Summits:
@@ -99,7 +105,7 @@ def _distinct(summits: Summits) -> Summits:
         )
         if (np.linalg.norm(gaps, axis=(1, 2)) > 0.1).all():
             kept.append(i)
-    return Summits(*(part[kept[:_MAX_PEAKS]] for part in summits))
+    return Summits._make(part[kept[:_MAX_PEAKS]] for part in summits)
 
 
 def _onto_faces(cube: Cube, peaks: Summits) -> Summits:
@@ -108,4 +114,4 @@ def _onto_faces(cube: Cube, peaks: Summits) -> Summits:
     values = cube.log_likelihood(snapped)
     better = values >= peaks.values - 1e-9
     points = np.where(better[:, None], snapped, peaks.points)
-    return Summits(points, np.where(better, values, peaks.values), peaks.axes)
+    return peaks._replace(points=points, values=np.where(better, values, peaks.values))

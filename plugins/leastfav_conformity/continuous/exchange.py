@@ -1,7 +1,6 @@
 """Solve on the pool, add the box's worst points for that answer, and repeat until none is worse."""
 
 from collections.abc import Sequence
-from typing import Any
 
 import attrs
 import numpy as np
@@ -19,11 +18,6 @@ _MAX_ROUNDS = 200
 _PATIENCE = 4
 
 
-def survey(model: lf.ParametricModel, y: Any, box: lf.Box) -> BoxLandscape:
-    found = lf.maximize_likelihood(model, y, box)
-    return BoxLandscape(found.evaluation, found)
-
-
 def solve(
     landscape: BoxLandscape,
     indices: Sequence[lf.ConformityIndex],
@@ -39,13 +33,13 @@ def solve(
         return Problem(table, pool.constraints, accuracy, "Check the model, or widen the box.")
 
     # Climbing does the work where all is smooth. Scattering then checks it, and takes over if not.
-    problem, change, rounds = pose(), 0.0, 0
+    problem, change, rounds = pose(), 1.0, 0
     climbing, patience = True, 1 if pool.is_smooth else _PATIENCE
     owed = patience if pool.cube.dim else 0  # rounds of scattering that must still find nothing
     while owed and rounds < min(_MAX_ROUNDS, accuracy.max_iterations):
         rounds += 1
         if climbing:
-            _climb(pool, problem)
+            _climb(pool, problem, afresh=change > 0.01)
         else:
             atoms = [pool.extremes(), *(claim.worst.atoms for claim in problem.claims)]
             pool.scatter(
@@ -59,7 +53,7 @@ def solve(
         elif settled:
             owed -= 1
         else:
-            owed = patience = _PATIENCE
+            climbing, owed, patience = pool.is_smooth, _PATIENCE, _PATIENCE
         if owed:  # the last round only confirms the answer that it failed to beat
             problem = enlarged
 
@@ -67,7 +61,7 @@ def solve(
         nodes=len(problem.evaluation.nodes),
         evaluations=pool.cube.evaluations,
         rounds=rounds,
-        last_change=change,
+        last_change=change if rounds else 0.0,
     )
     promise = guarantee(problem.saddle.worst.bound, problem.constraints, box)
     result = attrs.evolve(problem.result(box.parameters, sample, promise), search=record)
@@ -91,12 +85,12 @@ def _change(problem: Problem, enlarged: Problem) -> float:
     return max(changes)
 
 
-def _climb(pool: Pool, problem: Problem) -> None:
+def _climb(pool: Pool, problem: Problem, *, afresh: bool) -> None:
     """Seek each claim's worst points. Pointwise, a parameter's are the ends already reached."""
     claims = [c for c in problem.claims[: 1 if pool.is_pointwise else None] if c.worst.bound > 0]
     if not claims:
         return
-    starts = [_leaders(pool, problem, claim) for claim in claims]
+    starts = [_leaders(pool, problem, claim, afresh) for claim in claims]
     owners = np.repeat(np.arange(len(claims)), [len(points) for points in starts])
 
     def gain(points: Array, evaluation: lf.Evaluation, climbers: Indices) -> Array:
@@ -111,9 +105,14 @@ def _climb(pool: Pool, problem: Problem) -> None:
     pool.push(gain, np.vstack(starts), prices[owners])
 
 
-def _leaders(pool: Pool, problem: Problem, claim: Claim) -> Array:
-    """The nearly worst points of the pool for one claim, no two of them close together."""
+def _leaders(pool: Pool, problem: Problem, claim: Claim, afresh: bool) -> Array:
+    """The nearly worst points of the pool for one claim, no two of them close together.
+
+    Once the answer has nearly stopped moving, so have they, and earlier summits are enough.
+    """
     kept = pool.kept.nonzero()[0]
+    if not afresh:
+        kept = np.intersect1d(kept, [*pool.summits, *claim.worst.atoms])
     scores = problem.table.loss(claim.axis, claim.estimate, kept)
     scores = scores - pool.surcharge(claim.worst.price, pool.log_likelihood[kept])
     ranked = np.argsort(-scores)[: max(1, int((scores > 0.6 * scores.max()).sum()))]

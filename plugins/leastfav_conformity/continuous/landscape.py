@@ -1,5 +1,6 @@
 """The likelihood over a whole box, as far as levels need it."""
 
+import math
 from typing import Any
 
 import attrs
@@ -17,6 +18,11 @@ _DRAWS = 1024
 @attrs.frozen(eq=False)
 class BoxLandscape(Landscape):
     survey: lf.Survey
+
+    @classmethod
+    def of(cls, model: lf.ParametricModel, y: Any, box: lf.Box) -> "BoxLandscape":
+        survey = lf.maximize_likelihood(model, y, box)
+        return cls(survey.evaluation, survey)
 
     @property
     def worst(self) -> float:
@@ -38,7 +44,7 @@ class BoxLandscape(Landscape):
         points = self.survey.points[:128]
         heights = other.log_likelihood(points)
         starts = points[np.unique([0, heights.argmax()])]
-        summits = lf.climb(other.log_likelihood, starts, axes=peaks.axes[0], tol=1e-3, max_steps=30)
+        summits = lf.climb(other.log_likelihood, starts, axes=peaks.axes[0], tol=1e-3, max_stages=4)
         return float(summits.values.max() - heights[0])
 
     def _find_worst(self) -> float:
@@ -67,11 +73,8 @@ class BoxLandscape(Landscape):
             log_density = np.logaddexp(log_density, -squares / 2 - log_volume)
         evaluation = cube.at(points)
         weights = reference_weights(reference, evaluation)
-        total = (
-            len(points)
-            if isinstance(reference, str)
-            else 1 / (weights @ np.exp(-log_density) / _DRAWS)
+        # The weights sum to 1 over the draws; this makes them a density on the box.
+        volume = (
+            _DRAWS / len(points) if isinstance(reference, str) else weights @ np.exp(-log_density)
         )
-        return log_average(evaluation.log_likelihood - log_density, weights) + np.log(
-            total / _DRAWS
-        )
+        return log_average(evaluation.log_likelihood - log_density, weights) - math.log(volume)

@@ -57,10 +57,11 @@ class Conformance:
 def _signed_sum(
     signs: Array, logs: Array, prior: Prior, equality: np.ndarray
 ) -> tuple[Array, Array]:
+    # Every term is moved by its own rounding error, in the direction that hurts.
+    magnitudes = np.abs(np.nan_to_num(logs, neginf=0)) + np.abs(prior.log_weights)
+    rounding = EPS * (len(prior.atoms) + 4 + 2 * magnitudes)
+    allowance = np.where(equality[:, None], -_EQUALITY_TOLERANCE - rounding, rounding)
     terms = logs + prior.log_weights
     top = np.nan_to_num(terms.max(axis=1), neginf=0)
-    sizes = np.exp(terms - top[:, None])
-    magnitudes = np.abs(np.nan_to_num(logs, neginf=0)) + np.abs(prior.log_weights)
-    rounding = EPS * (sizes * (len(prior.atoms) + 4 + 2 * magnitudes)).sum(axis=1)
-    allowance = np.where(equality, -_EQUALITY_TOLERANCE * sizes.sum(axis=1) - rounding, rounding)
-    return (signs * sizes).sum(axis=1) + allowance, top
+    sizes = np.exp(terms - top[:, None] + (signs * allowance).clip(-600, 600))
+    return (signs * sizes).sum(axis=1), top

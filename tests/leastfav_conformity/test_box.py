@@ -1,0 +1,226 @@
+"""Mesh-free solving and bands, against closed forms, fine grids and scipy's optimisers."""
+
+import attrs
+import numpy as np
+import pandas as pd
+import pytest
+from scipy import integrate, optimize, stats
+
+import leastfav as lf
+from leastfav_conformity import EDF, ConformityMinimax, Likelihood, MomentBound, SampleMean
+from leastfav_models import LocationScale, NonlinearRegression
+from tests.leastfav_conformity import examples as ex
+
+
+@attrs.frozen(eq=False)
+class Surface(lf.ParametricModel):
+    parameters: tuple
+    function: object
+
+    def log_likelihood(self, y, nodes):
+        return self.function(*nodes.T)
+
+
+def ellipsoid(dim, seed):
+    rng = np.random.default_rng(seed)
+    axes = np.linalg.qr(rng.normal(size=(dim, dim)))[0] * np.geomspace(0.2, 0.002, dim)
+    center, names = rng.uniform(-2, 2, dim), tuple(f"q{i}" for i in range(dim))
+
+    def function(*columns):
+        return -np.square(np.linalg.solve(axes, (np.column_stack(columns) - center).T)).sum(0) / 2
+
+    return Surface(names, function), lf.Box(**dict.fromkeys(names, (-5, 5))), center, axes
+
+
+@pytest.mark.parametrize("dim", [1, 2, 3, 6])
+def test_a_narrow_ellipsoid(dim):
+    model, box, center, axes = ellipsoid(dim, dim)
+    result, quantile = ConformityMinimax(model, box).estimate([0.0]), stats.chi2.ppf(0.95, dim)
+    assert result.value == pytest.approx(center, abs=1e-4)
+    assert result.risk == pytest.approx(0.04 * quantile, rel=1e-5)
+    errors = np.linalg.norm(axes, axis=1) * np.sqrt(quantile)
+    assert result.parameters.worst_error == pytest.approx(errors, rel=1e-3)
+    assert (result.boundary_share, result.guarantee.basis) == (0, "search")
+    assert result.search.last_change < 1e-5
+
+
+@pytest.mark.parametrize("dim", [1, 2, 3])
+def test_a_mixture_on_an_ellipsoid(dim):
+    model, box, _, _ = ellipsoid(dim, dim)
+    result = ConformityMinimax(model, box, Likelihood(ratio=0.3)).estimate([0.0])
+    assert result.risk == pytest.approx(0.04 * -2 * np.log(0.3), rel=1e-5)
+
+
+def test_two_distant_modes_are_both_kept():
+    def function(a, b):
+        return np.maximum(-((a - 3) ** 2 + b**2), -((a + 3) ** 2 + b**2) - 0.02) / 0.02
+
+    result = ConformityMinimax(
+        Surface(("a", "b"), function), lf.Box(a=(-9, 8), b=(-7, 9))
+    ).estimate([0.0])
+    drop = stats.chi2.ppf(0.95, 2) / 2
+    ends = 3 + np.sqrt(0.02 * drop), -3 - np.sqrt(0.02 * (drop - 1))
+    assert result.risk == pytest.approx(np.ptp(ends) ** 2 / 4, rel=1e-5)
+
+
+def test_a_narrow_curved_ridge():
+    model = Surface(("a", "b"), lambda a, b: -(a**2) / 2 - 1e6 * (b - a**2) ** 2)
+    result = ConformityMinimax(model, lf.Box(a=(-5, 4), b=(-1, 30)), target="a").estimate([0.0])
+    assert result.risk == pytest.approx(stats.chi2.ppf(0.95, 2), rel=1e-5)
+
+
+def test_a_log_scaled_range_of_twelve_decades():
+    model = Surface(("rate",), lambda rate: -(np.log(rate / 1e-7) ** 2) * 50)
+    result = ConformityMinimax(model, lf.Box(rate=(1e-9, 1e3, "log"))).estimate([0.0])
+    assert result.value == pytest.approx([1e-7 * np.cosh(0.1 * stats.norm.ppf(0.975))], rel=1e-5)
+
+
+def test_an_optimum_on_the_boundary_is_reported():
+    model = Surface(("a",), lambda a: -10 * a)
+    result = ConformityMinimax(model, lf.Box(a=(0, 5))).estimate([0.0])
+    assert result.value == pytest.approx([stats.chi2.ppf(0.95, 1) / 40], rel=1e-5)
+    assert (result.boundary, result.boundary_share) == (("a = 0",), pytest.approx(0.5))
+    assert "the set, not only the data, decides" in result.summary()
+
+
+def test_fixed_parameters():
+    model, y = LocationScale(loc="mu", scale="sigma"), [0.5, -0.2, 0.1]
+    assert ConformityMinimax(model, lf.Box(mu=(0, 0), sigma=(1, 1))).estimate(y).risk == 0
+    result = ConformityMinimax(model, lf.Box(mu=(-9, 9), sigma=(1, 1))).estimate(y)
+    assert result.value == pytest.approx([np.mean(y), 1], abs=1e-5)
+
+
+@pytest.mark.parametrize(
+    "index",
+    [
+        Likelihood(ratio=0.5),
+        Likelihood(reference="uniform"),
+        EDF(),
+        EDF(ratio=0.5),
+        SampleMean(),
+        MomentBound("a", equals=2.2),
+        [],
+    ],
+    ids=repr,
+)
+def test_every_index_agrees_with_a_very_fine_grid(index):
+    free, fine = (
+        ConformityMinimax(ex.PRODUCT, where, index).estimate(ex.PRODUCT_Y)
+        for where in (ex.PRODUCT_BOX, ex.PRODUCT_BOX.grid(50_001))
+    )
+    sampled = getattr(index, "reference", None) is not None
+    assert free.risk == pytest.approx(fine.risk, rel=0.1 if sampled else 1e-4)
+
+
+@pytest.mark.parametrize("index", [Likelihood(), Likelihood(ratio=0.5), EDF()], ids=repr)
+@pytest.mark.parametrize("noise", [stats.laplace(), stats.t(4)], ids=["laplace", "t"])
+def test_no_grid_finds_a_worse_case(noise, index):
+    y, model = np.random.default_rng(0).standard_t(4, 15), LocationScale("mu", "sigma", noise=noise)
+    box = lf.Box(mu=(-3, 3), sigma=(0.1, 5))
+    result = ConformityMinimax(model, box, index).estimate(y)
+    nodes = np.vstack([box.grid(201).nodes, result.parameters.maximum_likelihood])
+    on_grid = ConformityMinimax(model, lf.FiniteSet(nodes, box.parameters), index).estimate(y)
+    assert on_grid.risk_lower <= result.risk * (1 + 1e-5) <= 1.1 * on_grid.risk
+
+
+def test_a_maximum_at_the_corner_of_the_support():
+    y = np.random.default_rng(0).random(20)
+    model = LocationScale("low", "width", noise=stats.uniform())
+    found = lf.maximize_likelihood(model, y, lf.Box(low=(-2, 2), width=(0.1, 4))).evaluation
+    assert found.nodes[found.best_node()] == pytest.approx([y.min(), np.ptp(y)], abs=1e-6)
+
+
+REGRESSIONS = {
+    "rise": (lambda x, a, b: a * (1 - np.exp(-b * x)), (70, 760), [240, 5.5e-4], 0.1),
+    "ridge": (lambda x, a, b, c: a * np.exp(b / (x + c)), (50, 125), [5.6e-3, 6180, 345], 2.6),
+    "rational": (
+        lambda x, a, b, c, d, e: (a + b * x + c * x**2) / (1 + d * x + e * x**2),
+        (10, 370),
+        [1.7, -0.14, 2.6e-3, -1.7e-3, 2.2e-5],
+        0.16,
+    ),
+}
+
+
+@pytest.mark.parametrize("name", REGRESSIONS)
+def test_with_no_start_a_high_ratio_reaches_the_least_squares_fit(name):
+    function, span, truth, noise = REGRESSIONS[name]
+    x, truth = np.linspace(*span, 30), np.array(truth)
+    y = function(x, *truth) + noise * np.random.default_rng(0).normal(size=30)
+    fit = optimize.least_squares(
+        lambda r: function(x, *(r * truth)) - y, truth / truth, method="lm", ftol=1e-15, xtol=1e-15
+    )
+    box = lf.Box(**{n: sorted([v / 9, v * 11]) for n, v in zip("abcde", truth, strict=False)})
+    estimator = ConformityMinimax(
+        NonlinearRegression(function, x, noise_std=noise), box, Likelihood(ratio=1 - 1e-6)
+    )
+    assert estimator.estimate(y).value == pytest.approx(fit.x * truth, rel=1e-5)
+
+
+def test_the_search_is_reproducible_and_limited():
+    estimator = ConformityMinimax(ex.NILE, ex.NILE_BOX)
+    assert estimator.estimate(ex.NILE_Y) == estimator.estimate(ex.NILE_Y)
+    with pytest.raises(lf.LimitError, match="limit is 16"):
+        ConformityMinimax(*ellipsoid(17, 0)[:2])
+
+
+def test_a_contradiction_on_a_box():
+    y = np.random.default_rng(0).normal(size=50)
+    with pytest.raises(lf.ContradictionError, match="widen the box"):
+        ConformityMinimax(LocationScale("mu", 1.0), lf.Box(mu=(1, 2)), EDF()).estimate(y)
+
+
+def test_the_finite_sample_level_uses_the_evidence_of_the_box():
+    y, box = np.random.default_rng(0).normal(size=10), lf.Box(mu=(-5, 5))
+    result = ConformityMinimax(
+        LocationScale("mu", 1.0), box, Likelihood(calibration="markov")
+    ).estimate(y)
+    evidence = integrate.quad(lambda mu: np.exp(-5 * (mu - y.mean()) ** 2) / 10, -5, 5)[0]
+    assert result.risk == pytest.approx(-np.log(0.05 * evidence) / 5, rel=0.02)
+
+
+def test_simulation_finds_a_law_that_is_far_from_chi_square():
+    # For a uniform sample's width, the log ratio is standard exponential.
+    y, model = (
+        np.random.default_rng(0).random(30),
+        LocationScale(0.0, "width", noise=stats.uniform()),
+    )
+    nodes, index = lf.Box(width=(0.5, 2)).grid(3001), Likelihood(calibration="simulation")
+    table = ConformityMinimax(model, nodes, index).estimate(y).parameters
+    assert 30 * np.log(table.highest / table.lowest) == pytest.approx([-np.log(0.05)], rel=0.15)
+
+
+X = np.linspace(0, 1, 12)
+LINE = NonlinearRegression(lambda x, a, b: a + b * x, X, noise_std=0.5)
+LINE_BOX, LINE_Y = lf.Box(a=(-9, 9), b=(-9, 9)), 1 + X + np.random.default_rng(0).normal(0, 0.5, 12)
+
+
+@pytest.mark.parametrize("noisy", [False, True])
+def test_a_lines_band_is_scheffes(noisy):
+    new = np.linspace(-1, 2, 70)
+    band = ConformityMinimax(LINE, LINE_BOX).band(
+        LINE_Y, lf.Prediction(new, noisy=noisy), level=0.9
+    )
+    design, rows = np.vander(X, 2), np.vander(new, 2)
+    errors = 0.5 * np.sqrt(np.einsum("ij,jk,ik->i", rows, np.linalg.inv(design.T @ design), rows))
+    half = errors * np.sqrt(
+        stats.chi2.ppf(0.95 if noisy else 0.9, 2)
+    ) + noisy * 0.5 * stats.norm.ppf(0.975)
+    fitted = np.polyval(np.polyfit(X, LINE_Y, 1), new)
+    assert band.value == pytest.approx(fitted, abs=1e-5)
+    assert band.upper - fitted == pytest.approx(half, rel=1e-3)
+    assert fitted - band.lower == pytest.approx(half, rel=1e-3)
+    assert "probability at least 0.9 " in str(band.guarantee)
+
+
+@pytest.mark.parametrize("target", ["state", lf.Prediction(5), lambda level, noise: level / noise])
+def test_a_band_on_the_box_is_the_limit_of_bands_on_nodes(target):
+    flow = pd.Series(ex.NILE_Y[:30], index=range(1871, 1901))
+    nodes = lf.FiniteSet(ex.NILE_BOX.grid(151).nodes, ex.NILE_BOX.parameters)
+    band, inner = (ConformityMinimax(ex.NILE, s).band(flow, target) for s in (ex.NILE_BOX, nodes))
+    margins = np.array([inner.lower - band.lower, band.upper - inner.upper]) / (
+        band.upper - band.lower
+    )
+    assert -1e-3 < margins.min() <= margins.max() < 0.02
+    assert list(band.to_pandas()) == ["estimate", "lower", "upper"]
+    assert lf.from_json(band.to_json()) == band
