@@ -1,6 +1,5 @@
 """Every bundled component takes the exam that it offers to `leastfav check`, at a low effort."""
 
-import attrs
 import pytest
 
 import leastfav as lf
@@ -20,6 +19,6 @@ def test_component_has_an_exam(component):
     assert set(exams_of(component)) <= set(EXAMS)
 
 
-@lf.testing.parametrize_with_laws(attrs.evolve(exam, effort=0.05) for exam in EXAMS)
+@lf.testing.parametrize_with_laws(exam.varied(effort=0.05) for exam in EXAMS)
 def test_law(law):
     law()

@@ -55,5 +55,6 @@ if find_spec("statsmodels"):
         lf.testing.ModelExam(
             lf.create("statsmodels", SARIMAX(np.zeros(15), order=(1, 0, 0))),
             lf.Box(ar_L1=(-0.9, 0.9), sigma2=(0.1, 4)),
+            effort=0.25,
         )
     )

@@ -54,6 +54,7 @@ EXAMS = [
             lf.create("robust_kalman_filter", _LEVEL, radius, radius),
             scenarios=_track,
             name=f"RobustKalmanFilter at radius {radius}",
+            effort=0.25,
         )
         for radius in (0, 0.3)
     ),

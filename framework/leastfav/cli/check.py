@@ -20,18 +20,20 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         help="the values of a parameter at which to test an object; once for each parameter",
     )
     parser.add_argument("--y", nargs="+", type=float, help="a typical sample, for an object")
-    parser.add_argument("--seed", type=int, help="try other cases")
-    parser.add_argument("--effort", type=float, help="multiply the number of cases and samples")
+    parser.add_argument("--seed", type=int, default=0, help="try other cases")
+    parser.add_argument(
+        "--effort", type=float, default=1.0, help="multiply the number of cases and samples"
+    )
 
 
 def run(arguments: argparse.Namespace) -> int:
-    from leastfav.testing.discovery import find_exams, with_settings
+    from leastfav.testing.discovery import find_exams
 
     given = {"uncertainty": _as_box(arguments.range), "y": arguments.y}
     exams, unexamined = find_exams(arguments.target, given)
     failed = False
     for exam in exams:
-        report = with_settings(exam, seed=arguments.seed, effort=arguments.effort).run()
+        report = exam.varied(seed=arguments.seed, effort=arguments.effort).run()
         print(report, end="\n\n", flush=True)
         failed |= bool(report.failed)
     if unexamined and not failed:

@@ -8,8 +8,6 @@ from importlib.util import find_spec
 from pathlib import Path
 from typing import Any
 
-import attrs
-
 from leastfav.errors import InputError, PluginError, unknown_name
 from leastfav.estimators import Estimator
 from leastfav.indices import ConformityIndex
@@ -70,11 +68,6 @@ def exams_of(component: Component) -> list[Exam]:
         raise InputError(
             f"{component.name} has no exam: add one to a list EXAMS in {package}/exams.py."
         ) from error
-
-
-def with_settings(exam: Exam, **settings: Any) -> Exam:
-    """``exam`` with those of ``settings`` that are not None."""
-    return attrs.evolve(exam, **_chosen(settings))
 
 
 def _chosen(settings: Mapping[str, Any]) -> dict[str, Any]:

@@ -8,7 +8,7 @@ import random
 import zlib
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Mapping
-from typing import Any, ClassVar, TypeAlias
+from typing import Any, ClassVar, Self, TypeAlias
 
 import attrs
 import hypothesis
@@ -74,6 +74,12 @@ class Exam(ABC):
     @property
     def law_names(self) -> list[str]:
         return [law.__name__ for law in self.laws]
+
+    def varied(self, *, seed: int = 0, effort: float = 1.0) -> Self:
+        """This exam with ``seed`` added to its own, and its effort multiplied by ``effort``."""
+        return attrs.evolve(
+            self, seed=self.seed + _as_seed(seed), effort=self.effort * _as_effort(effort)
+        )
 
     def run(self) -> ExamReport:
         """The outcome of every law. Nothing is raised for a failure."""

@@ -2,7 +2,6 @@
 
 import pickle
 
-import attrs
 import numpy as np
 import pytest
 
@@ -36,7 +35,7 @@ def test_no_false_alarm_and_no_idle_law():
     """A slice of the hundred seeds of tests/benchmarks/conformance.py."""
     passed = set()
     for seed, exam in enumerate(CORRECT * 2):
-        report = attrs.evolve(exam, seed=seed, effort=0.2).run().raise_failures()
+        report = exam.varied(seed=seed, effort=0.2).run().raise_failures()
         passed |= {(type(exam), law) for law in report.passed}
     assert passed == EVERY_LAW
 
