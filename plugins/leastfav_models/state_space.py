@@ -12,7 +12,8 @@ import leastfav as lf
 from leastfav_models.inputs import Nodes, as_size, part_field
 from leastfav_models.kalman import shapes
 from leastfav_models.kalman.model import KalmanModel
-from leastfav_models.kalman.systems import Dynamics, Systems, stationary_start
+from leastfav_models.kalman.starts import stationary_start
+from leastfav_models.kalman.systems import Dynamics, Systems
 
 _STARTS = ("diffuse", "stationary")
 

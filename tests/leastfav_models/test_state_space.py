@@ -5,6 +5,7 @@ import numpy as np
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy import stats
+from scipy.linalg import block_diag
 from statsmodels.datasets import nile
 
 import leastfav as lf
@@ -299,3 +300,73 @@ def test_bad_calls_are_refused():
         LEVEL.linear_system()
     with pytest.raises(lf.LimitError):
         LEVEL.state_moments(np.ones(100_000), np.ones((100_000, 2)))
+
+
+def fourier_model(period, **start):
+    """A trend and four harmonics, which the first observations can hardly tell apart."""
+    turns = 2j * np.pi * np.arange(1, 5) / period
+    rotations = [[[z.real, z.imag], [-z.imag, z.real]] for z in np.exp(turns)]
+    transition = block_diag([[1, 1], [0, 1]], *rotations)
+    return StateSpace(
+        transition=transition, observation=[1, 0] * 5, process_std=0.01, noise_std=1, **start
+    )
+
+
+def test_a_long_seasonal_period_costs_no_accuracy():
+    model = fourier_model(52)
+    y = model.simulate(None, 0)[:, None]
+    assert_equals_dense(model, y)
+    vague, diffuse = fourier_model(52, initial_cov=1e14), model.state_moments(y, NONE)
+    assert_allclose(vague.state_moments(y, NONE).variance, diffuse.variance, rtol=1e-8)
+    expected = model.log_likelihood(y, NONE) - 5 * np.log(1e14)
+    assert_allclose(vague.log_likelihood(y, NONE), expected, rtol=1e-10)
+
+
+def test_a_start_that_is_vague_at_some_nodes_only():
+    parts = random_parts(np.random.default_rng(10), 3, 1)
+    model = StateSpace(**parts, initial_cov=[["p", 0, 0], [0, 1, 0.5], [0, 0.5, 1]])
+    y, nodes = np.random.default_rng(11).normal(size=(20, 1)), [[0.5], [1e5]]
+    for row, node in enumerate(nodes):
+        log_likelihood, _, variance = dense(y, model.linear_system(node))
+        assert_allclose(model.log_likelihood(y, nodes)[row], log_likelihood)
+        assert_allclose(model.state_moments(y, nodes).variance[row], variance, rtol=1e-4)
+
+
+@pytest.mark.parametrize(
+    "parts",
+    [
+        {"transition": [[0.5, 1], [0, 0]], "process_cov": [[1, 2], [2, 4]], "noise_cov": 0},
+        {"transition": np.diag([1.3, 0.5]), "process_std": [0, 1], "noise_cov": 1},
+    ],
+)
+def test_a_diffuse_start_with_an_unstable_mode_that_noise_does_not_stir(parts):
+    model = StateSpace(**parts, observation=[1, 0.1], state_offset=1)
+    system, y = model.linear_system(), np.random.default_rng(12).normal(size=(3000, 1))
+    matrices = {
+        name: getattr(system, name)[0] for name in random_parts(np.random.default_rng(), 1, 1)
+    }
+    assert_allclose(model.log_likelihood(y, NONE), statsmodels_smoother(y, matrices, "diffuse").llf)
+
+
+def test_two_levels_that_only_appear_as_a_sum():
+    y = LEVEL.simulate_like(np.zeros(3000), [5, 10], 0)
+    both = StateSpace(transition=np.eye(2), observation=[1, 1], process_std=[3, 4], noise_std=10)
+    expected = LEVEL.log_likelihood(y, [[5, 10]]) - np.log(2) / 2
+    assert_allclose(both.log_likelihood(y, NONE), expected, rtol=1e-11)
+    assert_allclose(both.predict(y, NONE, 2).variance, LEVEL.predict(y, [[5, 10]], 2).variance)
+
+
+@pytest.mark.parametrize("hidden", [0, 0.5, 1])
+@pytest.mark.parametrize("seed", range(10))
+def test_a_direction_that_is_never_observed_changes_nothing(hidden, seed):
+    rng = np.random.default_rng(seed)
+    parts, y = random_parts(rng, 2, 2), rng.normal(size=(1000, 2))
+    turn = np.linalg.qr(rng.normal(size=(3, 3)))[0]
+    larger = {
+        "transition": turn @ block_diag(parts["transition"], hidden) @ turn.T,
+        "process_cov": turn @ block_diag(parts["process_cov"], 1) @ turn.T,
+        "state_offset": turn[:, :2] @ parts["state_offset"],
+        "observation": parts["observation"] @ turn[:, :2].T,
+    }
+    expected = StateSpace(**parts).log_likelihood(y, NONE)
+    assert_allclose(StateSpace(**parts | larger).log_likelihood(y, NONE), expected, rtol=1e-10)

@@ -2,14 +2,12 @@
 
 Channel i observes noise i plus ``observation[i]`` × state exactly, and the channels are taken one
 at a time. So correlated noise and any pattern of gaps need no factorisation.
-
-A diffuse start adds ``loading`` × δ to that vector, for d unknowns δ. An observation that depends
-on δ is spent on eliminating one of them, as in Gaussian elimination.
 """
 
 from typing import Any
 
 import leastfav as lf
+from leastfav_models.kalman import _diffuse
 from leastfav_models.kalman._lanes import (
     Lanes,
     anywhere,
@@ -25,8 +23,6 @@ from leastfav_models.kalman._lanes import (
 
 _SETTLED = 2e-14
 """The relative change of the covariance in one step at which it counts as steady."""
-_CANCELLED = 1e-11
-"""A diffuse loading this small beside the terms that were summed to give it is zero."""
 _ROUNDING = 1e-14
 """A variance this small beside its value before the step's other channels is zero."""
 
@@ -36,6 +32,7 @@ def run(
     y: lf.Array,
     changes: Any,
     burn: int,
+    smooth: bool,
     dynamics: Any,
     starts: Any,
     histories: Any,
@@ -46,69 +43,79 @@ def run(
     """Filter ``y`` (T, k) for each block of nodes; `filtering` describes the tuples.
 
     ``changes[t]`` is the first later step whose gaps or covariance recursion differ from t's.
+    With ``smooth``, the innovations and weights on record are those for a known diffuse start.
     """
     steps, k = y.shape
-    moved, work, reach, floors, variances = block(scratch, 0)
+    moved, work, reach, floors, variances, row, terms = block(scratch, 0)
     for b in range(len(slots)):
         system, history = block(dynamics, b), block(histories, b)
         transition, process_cov, state_offset, observation, noise_cov, offset = system
-        _, innovations, covs, gains, weights, loadings, eliminations = history
+        _, innovations, covs, gains, weights, loadings, effects, past_knowledge = history
         state, state_cov = block(starts, b)
-        totals, loading, unresolved = block(outcomes, b)
+        totals, loading, largest, knowledge = block(outcomes, b)
         scalar = k == len(state) == len(state_offset) == len(offset) == 1
         total, product = spread(0.0), spread(1.0)
         t, diffuse = 0, len(loading) > 0
         while t < steps:
-            slot = min(t, len(covs) - 1)
+            slot, steady = min(t, len(covs) - 1), t >= burn and not diffuse
             cov, design = covs[slot], observation[min(t, len(observation) - 1)]
             _join(cov, noise_cov[min(t, len(noise_cov) - 1)], state_cov, design, floors)
             for i in range(k):
                 if y[t, i] != y[t, i]:
                     continue
-                row, gain = design[i], gains[slot, i]
-                variance = _observe(reach, cov, row, i)
+                gain, variance = gains[slot, i], _observe(reach, cov, design[i], i)
                 weight = where(variance > floors[i], 1 / variance, 0.0)
                 for j in range(i, len(cov)):
                     gain[j] = reach[j] * weight
-                if diffuse:
-                    record = eliminations[slot, i]
-                    effect = _eliminate(record, loading, unresolved, row, reach, variance, gain)
-                    variance = where(effect, effect * effect, variance)
-                    weight, floors[i] = where(effect, 0.0, weight), where(effect, 0.0, floors[i])
-                _condition(cov, gain, reach, row, i)
-                weights[slot, i], variances[i] = weight, variance
+                _condition(cov, gain, reach, design[i], i)
+                weights[slot, i], variances[i] = weight, where(weight, variance, 0.0)
+                steady &= not anywhere(weight == 0)
             matrix = transition[min(t, len(transition) - 1)]
             sandwich(moved, matrix, cov, k, work)
-            steady = _advance(state_cov, moved, process_cov[min(t, len(process_cov) - 1)])
-            steady &= t >= burn and not diffuse
-            if diffuse:
-                diffuse = _move_loading(loading, loadings[slot], matrix, k)
+            steady &= _advance(state_cov, moved, process_cov[min(t, len(process_cov) - 1)])
 
-            regular = True
-            for i in range(k):
-                regular &= y[t, i] != y[t, i] or not anywhere(1 - (variances[i] > floors[i]))
             # Once the covariance stands still, this step's gains serve until something changes.
-            stop = changes[t] if steady and regular else t + 1
+            stop = changes[t] if steady else t + 1
             if scalar and stop > t + 1 and y[t, 0] == y[t, 0]:
                 squares = _follow_scalar(y, t, stop, state, system, history, slot)
             else:
                 squares = _follow(y, t, stop, state, system, history, slot)
+            if t >= burn and not diffuse:
+                total += squares
             for s in range(slot, min(stop, len(covs))):
                 slots[b, s] = slot
 
             for i in range(k):
-                if t < burn or y[t, i] != y[t, i]:
+                if y[t, i] != y[t, i]:
                     continue
-                if not regular:
-                    _count_faults(totals, y[t, i], innovations[slot, i], variances[i], floors[i])
+                error, variance = innovations[slot, i], variances[i]
+                if diffuse:
+                    _diffuse.observe(row, terms, loading, design[i], gains[slot, i], i)
+                    row[0] = error
+                    for q in range(len(loading)):
+                        effects[slot, i, q] = row[1 + q]
+                    variance, pivot = _diffuse.reduce(row, terms, variance, knowledge, True)
+                    error, weight = row[0], where(variance * (pivot == 0), 1 / variance, 0)
+                    variance = where(pivot, pivot * pivot, variance)
+                    total += where(t >= burn, error * error * weight, 0)
+                    if not smooth:
+                        innovations[slot, i], weights[slot, i] = error, weight
+                if t < burn:
+                    continue
+                if anywhere(variance == 0):
+                    missed = error * error > 1e6 * floors[i] + 1e-26 * y[t, i] * y[t, i]
+                    totals[1] += (variance == 0) * missed
+                    totals[2] += variance == 0
                 # Variances are multiplied up, with a logarithm only when that runs over.
-                grown = product * variances[i]
-                if stop > t + 1 or anywhere((grown > 1e150) + (magnitude(grown) < 1e-150)):
-                    total += (stop - t) * log(variances[i]) + log(product)
-                    grown = spread(1.0)
+                grown = product * variance
+                if stop > t + 1 or anywhere((grown > 1e150) + (grown < 1e-150)):
+                    total, grown = total + (stop - t) * log(variance) + log(product), spread(1.0)
                 product = grown
-            if t >= burn:
-                total += squares
+            if diffuse:
+                diffuse = _diffuse.advance(loading, loadings[slot], largest, knowledge, matrix)
+                for q in range(past_knowledge.shape[1]):
+                    for j in range(knowledge.shape[1]):
+                        past_knowledge[slot, q, j] = knowledge[q, j]
             t = stop
         totals[0] = total + log(product)
 
@@ -119,7 +126,7 @@ def _follow(
 ) -> Lanes:
     """Move the state's mean with fixed gains, and return the squared standard innovations."""
     transition, _, state_offset, observation, _, offset = system
-    means, innovations, _, gains, weights, _, _ = history
+    means, innovations, _, gains, weights, _, _, _ = history
     k, n, squares = y.shape[1], len(state), spread(0.0)
     matrix = transition[min(start, len(transition) - 1)]
     design = observation[min(start, len(observation) - 1)]
@@ -151,7 +158,7 @@ def _follow_scalar(
 ) -> Lanes:
     """`_follow` for one state and one channel, the commonest case by far, kept in registers."""
     transition, _, state_offset, observation, _, offset = system
-    means, innovations, _, gains, weights, _, _ = history
+    means, innovations, _, gains, weights, _, _, _ = history
     x, gain, squares = state[0], gains[slot, 0, 1], spread(0.0)
     a, push, c, shift = transition[0, 0, 0], state_offset[0, 0], observation[0, 0, 0], offset[0, 0]
     for t in range(start, stop):
@@ -228,76 +235,3 @@ def _advance(state_cov: Lanes, moved: Lanes, process_cov: Lanes) -> bool:
                 across = change / state_cov[i, i] * change if j < i else change
                 settled = not anywhere(magnitude(across) > state_cov[j, j])
     return settled
-
-
-@compiled
-def _count_faults(
-    totals: Lanes, y: float, innovation: Lanes, variance: Lanes, floor: Lanes
-) -> None:
-    """Count an observation that has no variance, and whether it misses its certain value."""
-    vanished = 1 - (variance > floor)
-    totals[1] += vanished * (innovation * innovation > 1e6 * floor + 1e-26 * y * y)
-    totals[2] += vanished
-
-
-@compiled
-def _eliminate(
-    record: Lanes,
-    loading: Lanes,
-    unresolved: Lanes,
-    row: Lanes,
-    reach: Lanes,
-    variance: Lanes,
-    gain: Lanes,
-) -> Lanes:
-    """Solve a channel for the unknown on which it depends most, and return that dependence.
-
-    Lanes in which it depends on none are left alone. ``loading[q]`` holds the effect of unknown q
-    on the k + n entries and then on the original δ. ``record`` keeps, for the smoother, ``reach``,
-    the dependence on each unknown, the variance, and the place of the eliminated unknown or 0.
-    """
-    size, unknowns = len(reach), len(loading)
-    largest = place = spread(0.0)
-    for q in range(unknowns):
-        record[size + q] = effect = _clean_dot(row, loading[q], size - len(row))
-        larger = magnitude(effect) > magnitude(largest)
-        largest, place = where(larger, effect, largest), where(larger, size + q, place)
-    record[-2], record[-1] = variance, place
-    for j in range(size + unknowns):
-        share = spread(0.0)
-        for q in range(unknowns):
-            share = where(place == size + q, loading[q, j] / largest, share)
-        for q in range(unknowns):
-            loading[q, j] = _cleaned(loading[q, j] - share * record[size + q], loading[q, j])
-        if j < size:
-            record[j], gain[j] = reach[j], where(place, share, gain[j])
-        else:
-            unresolved[j - size] -= place == j
-    return largest
-
-
-@compiled
-def _move_loading(loading: Lanes, filtered: Lanes, transition: Lanes, k: int) -> bool:
-    """Carry the loading on to the next step. Does any state still depend on δ?"""
-    remains = False
-    for q in range(len(loading)):
-        for j in range(len(transition)):
-            filtered[q, j] = loading[q, k + j]
-        for j in range(len(transition)):
-            loading[q, k + j] = moved = _clean_dot(transition[j], filtered[q], 0)
-            remains |= anywhere(moved)
-    return remains
-
-
-@compiled
-def _clean_dot(left: Lanes, right: Lanes, skip: int) -> Lanes:
-    total = terms = spread(0.0)
-    for j in range(len(left)):
-        term = left[j] * right[skip + j]
-        total, terms = total + term, terms + magnitude(term)
-    return _cleaned(total, terms)
-
-
-@compiled
-def _cleaned(total: Lanes, term: Lanes) -> Lanes:
-    return where(magnitude(total) > _CANCELLED * magnitude(term), total, 0.0)

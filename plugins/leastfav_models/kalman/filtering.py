@@ -3,6 +3,7 @@
 The compiled loops take arrays shaped (blocks or 1, ..., WIDTH), which are called blocked here.
 """
 
+import enum
 import math
 from collections.abc import Iterator
 from typing import Any, NamedTuple
@@ -13,6 +14,7 @@ import numpy as np
 import leastfav as lf
 from leastfav_models.inputs import Nodes, slices
 from leastfav_models.kalman import WIDTH
+from leastfav_models.kalman.starts import Start, split_start
 from leastfav_models.kalman.systems import Dynamics, Systems
 from leastfav_models.noise import LOG_SQRT_2PI
 
@@ -30,16 +32,26 @@ class History(NamedTuple):
     covs: lf.Array  # (slot, k + n, k + n), after the step's observations
     gains: lf.Array  # (slot, k, k + n)
     weights: lf.Array  # (slot, k): 1 / the innovation's variance, and 0 while that is infinite
-    loadings: lf.Array  # (slot, d, n), after the step's observations
-    eliminations: lf.Array  # (slot, k, k + n + d + 2)
+    loadings: lf.Array  # (T, d, n): how the means move with the diffuse unknowns
+    effects: lf.Array  # (T, k, d): how the innovations do
+    knowledge: lf.Array  # (T, d, d + 3), after the step's observations
 
 
 class Outcome(NamedTuple):
-    """What the filter ends with, blocked."""
+    """What the filter ends with, blocked. `_diffuse` explains the last three."""
 
     totals: lf.Array  # (3,): −2 log L less its constant; impossible and noiseless observations
-    loading: lf.Array  # (d, k + n + d): it ends in the directions of δ that stay unknown
-    unresolved: lf.Array  # (d,): 1 for each unknown that was never eliminated
+    loading: lf.Array  # (d, k + n)
+    largest: lf.Array  # (d, k + n)
+    knowledge: lf.Array  # (d, d + 3)
+
+
+class Purpose(enum.Enum):
+    """What the filter is run for, which decides what it keeps."""
+
+    LIKELIHOOD = enum.auto()
+    FILTERING = enum.auto()
+    SMOOTHING = enum.auto()
 
 
 @attrs.frozen(eq=False)
@@ -56,12 +68,11 @@ class Filtered:
 
     def log_likelihood(self) -> lf.Array:
         total, impossible, _ = self._unblock(self.outcome.totals).T
-        if self.outcome.unresolved.any():
-            # Elimination leaves a skewed basis, and the convention is an orthonormal one.
-            unresolved = self._unblock(self.outcome.unresolved)
-            unseen = self._unblock(self.outcome.loading)[..., -unresolved.shape[1] :]
-            gram = unseen @ unseen.mT + np.eye(unresolved.shape[1]) * (1 - unresolved[:, None])
-            total = total + np.linalg.slogdet(gram)[1]
+        if not self.outcome.knowledge[:, :, -1].all():
+            # The convention for an undetermined start needs orthonormal equations.
+            knowledge = self._unblock(self.outcome.knowledge)
+            rows, absent = knowledge[..., 1:-2], 1 - knowledge[..., -1:]
+            total = total + np.linalg.slogdet(rows @ rows.mT + np.eye(rows.shape[1]) * absent)[1]
         count = np.count_nonzero(~np.isnan(self.y[self.burn :]))
         answer: lf.Array = np.where(impossible, -np.inf, -total / 2 - count * LOG_SQRT_2PI)
         self._require_density(~np.isnan(answer))
@@ -73,7 +84,9 @@ class Filtered:
         present = ~np.isnan(self.y)
         present[: self.burn] = False
         times, channels = np.nonzero(present)
-        weights = self.history.weights[self._blocks, self.slots[:, times], channels]
+        weights = self.history.weights[
+            np.arange(len(self.slots))[:, None], self.slots[:, times], channels
+        ]
         innovations = self.history.innovations[:, times, channels]
         residuals = self._unblock(np.where(weights > 0, innovations * np.sqrt(weights), np.nan))
         residuals[self._unblock(self.outcome.totals)[:, 1] > 0] = np.inf
@@ -81,60 +94,41 @@ class Filtered:
 
     def filtered_moments(self, times: Any) -> lf.Array:
         """Means and variances (M, 2, t, n). A state that is still diffuse has variance inf."""
-        mean, cov, loading = self._state(times)
-        variance = np.diagonal(cov, axis1=2, axis2=3).clip(0)
-        return np.stack([mean, np.where(loading.any(axis=2), np.inf, variance)], axis=1)
+        return self._moments(times, None, smooth=False)
 
     def smoothed_moments(self, times: Any) -> lf.Array:
         """Means and variances (M, 2, t, n), given the whole sample."""
-        from leastfav_models.kalman import _backward
-
-        blocks, _, d, n, _ = self.history.loadings.shape
-        if self.outcome.unresolved.any():
-            resolved = ~self._unblock(self.outcome.unresolved).any(axis=1)
-            *_, loading = self._state(times)
-            self._require_known(resolved | ~loading.any(axis=(1, 2, 3)))
-        places = np.full(len(self.y), -1)
-        places[times] = 0
-        places[places == 0] = np.arange(count := np.count_nonzero(places == 0))
-        total, square = self.y.shape[1] + n + d, (n + d, n + d)
-        shapes = (total,), (total, total), (total,), (total,), square, square, square
-        scratch = tuple(np.zeros((blocks, *shape, WIDTH)) for shape in shapes)
-        scratch[4][:] = np.eye(n + d)[..., None]
-        moments = np.empty((blocks, 2, count, n, WIDTH))
-        history = tuple(self.history)
-        _backward.run(
-            self.y, places, tuple(self.dynamics), history, self.slots, (moments,), scratch
-        )
-        in_order = np.array_equal(places[times], np.arange(count))
-        return self._unblock(moments if in_order else moments[:, :, places[times]])
+        return self._determined(self._moments(times, None, smooth=True))
 
     def forecast(self, times: Any, *, noisy: bool) -> lf.Array:
         """Means and variances (M, 2, t, k) of the observations at steps that have none."""
-        mean, cov, loading = self._state(times)
-        design, noise_cov, offset = (
+        moments = self._moments(times, self.dynamics.observation, smooth=False)
+        noise_cov, offset = (
             self._unblock(part[:, np.minimum(times, part.shape[1] - 1)])
-            for part in self.dynamics[3:]
+            for part in (self.dynamics.noise_cov, self.dynamics.observation_offset)
         )
-        self._require_known(
-            np.abs(design @ loading.mT) <= 1e-10 * np.abs(design) @ np.abs(loading.mT)
-        )
-        variance = (design @ cov * design).sum(axis=3).clip(0)
-        variance += noisy * np.diagonal(noise_cov, axis1=2, axis2=3)
-        return np.stack([(design @ mean[..., None])[..., 0] + offset, variance], axis=1)
+        added = noisy * np.diagonal(noise_cov, axis1=2, axis2=3)
+        return self._determined(moments + np.stack([offset, added], axis=1))
 
-    def _state(self, times: Any) -> Iterator[lf.Array]:
-        """The filtered state's mean, covariance and diffuse loading."""
-        history, k, slots = self.history, self.y.shape[1], self.slots[:, times]
-        cov, loading = (
-            history.covs[self._blocks, slots, k:, k:],
-            history.loadings[self._blocks, slots],
-        )
-        return map(self._unblock, (history.means[:, times, k:], cov, loading))
+    def _moments(self, times: Any, readout: lf.Array | None, *, smooth: bool) -> lf.Array:
+        """Of ``readout`` × state, or of the state itself."""
+        from leastfav_models.kalman import _backward
 
-    @property
-    def _blocks(self) -> Any:
-        return np.arange(len(self.slots))[:, None]
+        blocks, _, d, n, _ = self.history.loadings.shape
+        size = self.y.shape[1] + n
+        if readout is None:
+            readout = np.eye(n).reshape(1, 1, n, n, 1).repeat(WIDTH, axis=4)
+        places = np.full(len(self.y), -1)
+        places[times] = 0
+        places[places == 0] = np.arange(count := np.count_nonzero(places == 0))
+        moments = np.empty((blocks, 2, count, readout.shape[2], WIDTH))
+        transposed = self.dynamics.transition.swapaxes(2, 3).copy()
+        given = transposed, self.dynamics.observation, readout, self.outcome.knowledge, moments
+        shapes = [1 + d, size], [size, size], [1 + d], [1 + d], [size], [size], [n, n], [n, n]
+        scratch = tuple(np.zeros((blocks, *shape, WIDTH)) for shape in shapes)
+        _backward.run(self.y, places, smooth, given, tuple(self.history), self.slots, scratch)
+        in_order = np.array_equal(places[times], np.arange(count))
+        return self._unblock(moments if in_order else moments[:, :, places[times]])
 
     def _unblock(self, blocked: lf.Array) -> lf.Array:
         """(M, ...) from a blocked array. One block stands for all."""
@@ -143,12 +137,14 @@ class Filtered:
             return np.broadcast_to(rows[0, 0], (len(self.nodes), *rows.shape[2:]))
         return rows.reshape(len(rows) * WIDTH, *rows.shape[2:])[: len(self.nodes)]
 
-    def _require_known(self, known: Any) -> None:
-        self.nodes.require(
-            known,
-            "y does not determine the diffuse start, so the answer has an infinite variance",
-            "Use a longer series, drop states that are never observed, or give initial_cov.",
-        )
+    def _determined(self, moments: lf.Array) -> lf.Array:
+        if not self.outcome.knowledge[:, :, -1].all():
+            self.nodes.require(
+                moments[:, 1] != np.inf,
+                "y does not determine the diffuse start, so the answer has an infinite variance",
+                "Use a longer series, drop states that are never observed, or give initial_cov.",
+            )
+        return moments
 
     def _require_density(self, defined: Any = True) -> None:
         _, impossible, noiseless = self._unblock(self.outcome.totals).T
@@ -162,18 +158,19 @@ class Filtered:
 
 
 def filter_groups(
-    y: lf.Array, systems: Systems, nodes: Nodes, *, burn: int, record: bool
+    y: lf.Array, systems: Systems, nodes: Nodes, *, burn: int, purpose: Purpose
 ) -> Iterator[Filtered]:
-    """Run the filter on groups of nodes, in bounded memory. ``record`` keeps every step."""
+    """Run the filter on groups of nodes, in bounded memory."""
     systems.check_sample(y)
-    size = systems.channels + systems.states + len(systems.diffuse)
-    stored = size**2 * (len(y) if record else 1)
+    start = split_start(systems)
+    size = systems.channels + systems.states + len(start.states)
+    stored = size**2 * (1 if purpose is Purpose.LIKELIHOOD else len(y))
     stored += sum(part[0].size for part in systems.dynamics if len(part) > 1)
     remedy = "Use a shorter series or a smaller state."
     lf.checks.within_memory([WIDTH, stored], "The filter's record of one block of nodes", remedy)
     changes = _changes(y, systems.dynamics)
     for rows in slices(len(nodes), WIDTH * max(_GROUP_CELLS // (WIDTH * stored), 1)):
-        yield _filter(y, changes, burn, systems, nodes, rows, record=record)
+        yield _filter(y, changes, burn, systems, start, nodes, rows, purpose=purpose)
 
 
 def _changes(y: lf.Array, dynamics: Dynamics) -> Any:
@@ -194,14 +191,15 @@ def _filter(
     changes: Any,
     burn: int,
     systems: Systems,
+    start: Start,
     nodes: Nodes,
     rows: slice,
     *,
-    record: bool,
+    purpose: Purpose,
 ) -> Filtered:
     from leastfav_models.kalman import _forward
 
-    k, n, d = systems.channels, systems.states, len(systems.diffuse)
+    k, n, d = systems.channels, systems.states, len(start.states)
     size, group = k + n, nodes[rows]
     blocks = math.ceil(len(group) / WIDTH)
     # The last block is filled up with copies of the last node.
@@ -214,7 +212,7 @@ def _filter(
         _nodes_first(out)[...] = values
         return out
 
-    kept = (blocks, len(y)) if record else (1, 1)
+    kept = (1, 1) if purpose is Purpose.LIKELIHOOD else (blocks, len(y))
     history = History(
         means=np.empty((*kept, size, WIDTH)),
         innovations=np.empty((*kept, k, WIDTH)),
@@ -222,19 +220,23 @@ def _filter(
         gains=np.empty((*kept, k, size, WIDTH)),
         weights=np.empty((*kept, k, WIDTH)),
         loadings=np.zeros((*kept, d, n, WIDTH)),
-        eliminations=np.zeros((*kept, k, size + d + 2 if d else 0, WIDTH)),
+        effects=np.zeros((*kept, k, d, WIDTH)),
+        knowledge=np.zeros((*kept, d if purpose is Purpose.FILTERING else 0, d + 3, WIDTH)),
     )
     slots = np.empty((blocks, kept[1]), dtype=np.int64)
-    loading = np.zeros((blocks, d, size + d, WIDTH))
-    for unknown, state in enumerate(systems.diffuse):
-        loading[:, unknown, k + state] = loading[:, unknown, size + unknown] = 1
-    outcome = Outcome(np.zeros((blocks, 3, WIDTH)), loading, np.ones((blocks, d, WIDTH)))
+    shapes = [3], [d, size], [d, size], [d, d + 3]
+    outcome = Outcome(*(np.zeros((blocks, *shape, WIDTH)) for shape in shapes))
+    for unknown, state in enumerate(start.states):
+        outcome.loading[:, unknown, k + state] = 1
+        if state not in systems.diffuse:
+            outcome.knowledge[:, unknown, [1 + unknown, -1]] = 1
+            outcome.knowledge[:, unknown, -2] = blocked(start.excess[:, state])
     dynamics = Dynamics(*map(blocked, systems.dynamics))
-    starts = blocked(systems.initial_mean, blocks), blocked(systems.initial_cov, blocks)
-    scratch = tuple(np.zeros((1, *shape, WIDTH)) for shape in ([n, n], [n, n], [size], [k], [k]))
-    _forward.run(
-        y, changes, burn, tuple(dynamics), starts, tuple(history), slots, tuple(outcome), scratch
-    )
+    starts = blocked(systems.initial_mean, blocks), blocked(start.cov, blocks)
+    sizes = [n, n], [n, n], [size], [k], [k], [1 + d], [1 + d]
+    scratch = tuple(np.zeros((1, *shape, WIDTH)) for shape in sizes)
+    arrays = tuple(dynamics), starts, tuple(history), slots, tuple(outcome), scratch
+    _forward.run(y, changes, burn, purpose is Purpose.SMOOTHING, *arrays)
     return Filtered(y, burn, group, dynamics, history, slots, outcome)
 
 

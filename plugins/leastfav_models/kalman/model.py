@@ -8,7 +8,7 @@ import numpy as np
 
 import leastfav as lf
 from leastfav_models.inputs import Nodes, as_times, gather
-from leastfav_models.kalman.filtering import Filtered, filter_groups
+from leastfav_models.kalman.filtering import Filtered, Purpose, filter_groups
 from leastfav_models.kalman.systems import Systems, simulate
 from leastfav_models.noise import Gaussian
 
@@ -38,7 +38,7 @@ class KalmanModel(lf.ParametricModel):
 
     def log_likelihood(self, y: Any, nodes: lf.Array) -> lf.Array:
         """With a diffuse start, this is Durbin and Koopman's exact diffuse log-likelihood."""
-        return self._map(_as_sample(y), nodes, Filtered.log_likelihood, record=False)
+        return self._map(_as_sample(y), nodes, Filtered.log_likelihood, Purpose.LIKELIHOOD)
 
     def standard_residuals(self, y: Any, nodes: lf.Array) -> lf.Array:
         """(M, n): standardised innovations, step by step and then channel by channel.
@@ -57,7 +57,9 @@ class KalmanModel(lf.ParametricModel):
         """The smoother: moments (M, t, n) of the state at ``times``, given all of ``y``."""
         sample = _as_sample(y)
         chosen = as_times(times, len(sample))
-        return _gaussian(self._map(sample, nodes, lambda run: run.smoothed_moments(chosen)))
+        return _gaussian(
+            self._map(sample, nodes, lambda run: run.smoothed_moments(chosen), Purpose.SMOOTHING)
+        )
 
     def filtered_moments(self, y: Any, nodes: lf.Array, times: Any = None) -> lf.Moments:
         """The filter: moments (M, t, n) of the state at each of ``times``, given y up to then."""
@@ -96,13 +98,19 @@ class KalmanModel(lf.ParametricModel):
             return self._systems(Nodes.single(node, self.parameters))
 
     def _map(
-        self, y: lf.Array, nodes: Any, read: Callable[[Filtered], lf.Array], *, record: bool = True
+        self,
+        y: lf.Array,
+        nodes: Any,
+        read: Callable[[Filtered], lf.Array],
+        purpose: Purpose = Purpose.FILTERING,
     ) -> lf.Array:
         named = Nodes.of(nodes, self.parameters)
         runs = (
             run
             for chunk in named.chunks(min(max(_NODE_STEPS // len(y), 32), _MOST_NODES))
-            for run in filter_groups(y, self._systems(chunk), chunk, burn=self._burn, record=record)
+            for run in filter_groups(
+                y, self._systems(chunk), chunk, burn=self._burn, purpose=purpose
+            )
         )
         with np.errstate(all="ignore"):
             return gather(map(read, runs), len(named))

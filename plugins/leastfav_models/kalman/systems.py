@@ -5,10 +5,6 @@ from typing import NamedTuple
 import numpy as np
 
 import leastfav as lf
-from leastfav_models.inputs import Nodes
-
-_DOUBLINGS = 36
-"""A transition is stable if its power 2³⁶ vanishes: a spectral radius below about 1 − 3e-10."""
 
 
 class Dynamics(NamedTuple):
@@ -53,35 +49,6 @@ class Systems(NamedTuple):
                     "each row of y and each step of a forecast. If you meant a diagonal matrix, "
                     "pass numpy.diag(values)."
                 )
-
-
-def stationary_start(
-    dynamics: Dynamics, diffuse: tuple[int, ...], nodes: Nodes
-) -> tuple[lf.Array, lf.Array]:
-    """The mean and covariance that the first step's matrices keep, for states not ``diffuse``."""
-    power, cov, offset = (part[:, 0] for part in dynamics[:3])
-    identity = np.eye(power.shape[1])
-    remedy = 'Keep the set within stable values, or use initial_cov="diffuse".'
-    if diffuse:
-        kept = np.ones(len(identity))
-        kept[list(diffuse)] = 0
-        nodes.require(
-            power * np.outer(kept, 1 - kept) == 0,
-            "A state that is not diffuse is driven by one that is, so it is not stationary",
-            "Add it to diffuse_states.",
-        )
-        power, cov, offset = power * kept[:, None], cov * np.outer(kept, kept), offset * kept
-    transition = power
-    # Σ Aʲ Q A'ʲ, doubling the number of terms each time.
-    for _ in range(_DOUBLINGS):
-        cov = cov + power @ cov @ power.mT
-        power = power @ power
-        if (vanished := np.abs(power) < 1e-18).all():
-            break
-    nodes.require(vanished, "transition is not stable, so there is no stationary start", remedy)
-    if offset.any():
-        offset = np.asarray(np.linalg.solve(identity - transition, offset[..., None]))[..., 0]
-    return offset, (cov + cov.mT) / 2
 
 
 def simulate(system: lf.LinearSystem, steps: int, rng: np.random.Generator) -> lf.Array:

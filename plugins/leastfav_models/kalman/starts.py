@@ -1,0 +1,81 @@
+"""The distribution of the first state."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+import leastfav as lf
+from leastfav_models.inputs import Nodes
+from leastfav_models.kalman.systems import Dynamics, Systems
+
+_DOUBLINGS = 36
+"""A transition is stable if its power 2³⁶ vanishes: a spectral radius below about 1 − 3e-10."""
+_VAGUE = 1e3
+"""An initial variance this many times what the noises suggest would cost the smoother digits."""
+
+
+class Start(NamedTuple):
+    """A moderate covariance for the filter, and the ``states`` that have an unknown added."""
+
+    cov: lf.Array
+    states: tuple[int, ...]
+    excess: lf.Array
+    """(M or 1, n): the variance of that unknown, for states that are not diffuse."""
+
+
+def split_start(systems: Systems) -> Start:
+    """Hand infinite and huge initial variances to `_diffuse`, where they cost no accuracy.
+
+    Such states keep a variance of the size that the noises suggest. From an exactly known start
+    the gain can stay at an unstable value, and the mean would grow until only rounding is left.
+    """
+    cov, n = systems.initial_cov, systems.states
+    if n == 1 and not systems.diffuse:  # a single variance never cancels
+        return Start(cov, (), cov[:, 0])
+    natural, given = _natural_variances(systems.dynamics), np.diagonal(cov, axis1=1, axis2=2)
+    vague = (given > _VAGUE * natural) & (np.count_nonzero(cov, axis=2) == 1)
+    vague &= (vague & (natural > 0)).any(axis=1, keepdims=True)
+    states = tuple(sorted({*systems.diffuse, *vague.any(axis=0).nonzero()[0].tolist()}))
+    replaced = vague | [state in systems.diffuse for state in range(n)]
+    kept = ~(replaced[:, None] | replaced[..., None])
+    moderate = kept * cov + np.where(replaced, natural, 0)[:, None] * np.eye(n)
+    return Start(moderate, states, np.where(vague, given - natural, 0))
+
+
+def _natural_variances(dynamics: Dynamics) -> lf.Array:
+    """What the process noise adds to each state in n steps, and what one observation leaves."""
+    power, reached = dynamics.transition[:, 0], dynamics.process_cov[:, 0]
+    for _ in range((power.shape[1] - 1).bit_length()):
+        reached, power = reached + power @ reached @ power.mT, power @ power
+    noise = np.diagonal(dynamics.noise_cov, axis1=2, axis2=3).min(axis=1)[..., None]
+    precision = np.where(noise > 0, (dynamics.observation**2).max(axis=1) / noise, 0).max(axis=1)
+    return np.diagonal(reached, axis1=1, axis2=2) + np.where(precision > 0, 1 / precision, 0)
+
+
+def stationary_start(
+    dynamics: Dynamics, diffuse: tuple[int, ...], nodes: Nodes
+) -> tuple[lf.Array, lf.Array]:
+    """The mean and covariance that the first step's matrices keep, for states not ``diffuse``."""
+    power, cov, offset = (part[:, 0] for part in dynamics[:3])
+    identity = np.eye(power.shape[1])
+    remedy = 'Keep the set within stable values, or use initial_cov="diffuse".'
+    if diffuse:
+        kept = np.ones(len(identity))
+        kept[list(diffuse)] = 0
+        nodes.require(
+            power * np.outer(kept, 1 - kept) == 0,
+            "A state that is not diffuse is driven by one that is, so it is not stationary",
+            "Add it to diffuse_states.",
+        )
+        power, cov, offset = power * kept[:, None], cov * np.outer(kept, kept), offset * kept
+    transition = power
+    # Σ Aʲ Q A'ʲ, doubling the number of terms each time.
+    for _ in range(_DOUBLINGS):
+        cov = cov + power @ cov @ power.mT
+        power = power @ power
+        if (vanished := np.abs(power) < 1e-18).all():
+            break
+    nodes.require(vanished, "transition is not stable, so there is no stationary start", remedy)
+    if offset.any():
+        offset = np.asarray(np.linalg.solve(identity - transition, offset[..., None]))[..., 0]
+    return offset, (cov + cov.mT) / 2
