@@ -240,7 +240,7 @@ class _Costs:
             scores, owners = gains[moves] - rate * costs[moves], atoms[moves]
             tops = np.maximum.reduceat(scores, owners.searchsorted(everyone))
             winners = moves[scores == tops[owners]]
-            return winners.take(atoms[winners].searchsorted(everyone))
+            return np.asarray(winners[atoms[winners].searchsorted(everyone)])
 
         everyone, moves = np.arange(len(mass)), np.arange(len(atoms))
         cheap, dear = atoms.searchsorted(everyone), atoms.searchsorted(everyone, "right") - 1

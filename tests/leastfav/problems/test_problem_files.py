@@ -1,0 +1,247 @@
+import json
+import pickle
+import shutil
+import subprocess
+import sys
+from pathlib import Path
+
+import attrs
+import numpy as np
+import pandas as pd
+import pytest
+
+import leastfav as lf
+from leastfav.cli import main
+from leastfav.problems import load_problem
+from leastfav_conformity import ConformityMinimax, Likelihood
+from leastfav_models import NonlinearRegression, StateSpace
+from leastfav_shrinkage import ConditionallyGaussian, Shrinkage
+from leastfav_wasserstein import WassersteinBall, WassersteinMinimax
+from leastfav_wasserstein.transport import Transport
+
+EXAMPLES = Path(__file__).parents[3] / "docs" / "examples" / "problems"
+
+# Stored files of format 1 must go on giving these: the first entries, the bound, and the labels.
+ANSWERS = {
+    "decay": ([7.60163, 0.330112], 0.165783, ("amplitude", "rate"), None),
+    "nile": ([803.333, 785.523], 19091.4, (1968, 1969, 1970), None),
+    "plots": (
+        [-0.672496, -0.256189],
+        7 / 3,
+        ("north", "south", "east", "west", "ridge", "valley", "river", "wood"),
+        None,
+    ),
+    "sensors": (
+        [0.981303, 0.714998],
+        0.961743,
+        ("east", "north"),
+        ("09:00", "09:10", "09:20", "09:30"),
+    ),
+}
+
+
+def frame(name):
+    return pd.read_csv(EXAMPLES / f"{name}.csv", index_col=0)
+
+
+def decay():
+    y = frame("decay").concentration
+    model = NonlinearRegression(lambda x, a, b: a * np.exp(-b * x), y.index, 0.25)
+    past = frame("past_batches").set_axis(["a", "b"], axis=1)
+    indices = [Likelihood(ratio=0.1), Transport(past, 0.3, scale={"a": 0.5, "b": 0.04})]
+    grid = lf.Box(a=(6, 10), b=(0.2, 0.5)).grid(a=41, b=31)
+    return ConformityMinimax(model, grid, indices).estimate(y)
+
+
+def nile():
+    model = StateSpace(transition=1, process_std="a", noise_std="b")
+    grid = lf.Box(a=(0, 150), b=(40, 250)).grid(41)
+    return ConformityMinimax(model, grid, target=lf.State([97, 98, 99])).estimate(frame("nile"))
+
+
+def plots():
+    return Shrinkage(ConditionallyGaussian(8, 1, 1.5), lf.Ball(3)).estimate(frame("plots").gain)
+
+
+def sensors():
+    noise = WassersteinBall.from_samples(frame("noise_samples").reset_index(), radius=0.3)
+    model = lf.LinearModel([[1, 0], [0, 1], [1, 1]])
+    estimator = WassersteinMinimax(model, WassersteinBall(frame("signal_cov"), 0.5), noise)
+    return estimator.estimate(frame("readings"))
+
+
+@pytest.fixture
+def edited(tmp_path):
+    """A copy of an example, with pairs of old and new text replaced."""
+    shutil.copytree(EXAMPLES, tmp_path, dirs_exist_ok=True)
+
+    def edited(name, *changes):
+        path = tmp_path / f"{name}.toml"
+        text = path.read_text("utf-8")
+        for old, new in zip(changes[::2], changes[1::2], strict=True):
+            assert old in text
+            text = text.replace(old, new, 1)
+        path.write_text(text, "utf-8")
+        return str(path)
+
+    return edited
+
+
+@pytest.mark.parametrize("path", sorted(EXAMPLES.glob("*.toml")), ids=lambda path: path.stem)
+def test_stored_examples_keep_their_answers(path, capsys):
+    assert main(["run", str(path), "--json"]) == 0
+    result = lf.from_json(capsys.readouterr().out)
+    value, bound, names, index = ANSWERS[path.stem]
+    assert result.value.ravel()[:2] == pytest.approx(value, rel=1e-3)
+    assert result.guarantee.bound == pytest.approx(bound, rel=1e-5)
+    assert (result.names, result.index) == (names, index)
+    assert result.value == pytest.approx(globals()[path.stem]().value, rel=1e-6)
+
+
+def test_the_command_needs_no_pandas_and_runs_from_any_folder(tmp_path):
+    code = "import sys; sys.modules['pandas'] = None; import leastfav.cli as c; c.main()"
+    command = [sys.executable, "-c", code, "run", EXAMPLES / "plots.toml"]
+    done = subprocess.run(command, cwd=tmp_path, capture_output=True, check=True)
+    assert b"valley" in done.stdout
+    assert b"Guarantee: " in done.stdout
+
+
+def test_other_data_saved_another_way(tmp_path, monkeypatch, capsys):
+    text = (EXAMPLES / "decay.csv").read_text().replace(",", ";").replace(".", ",").upper()
+    (tmp_path / "export.csv").write_text(f"Batch 13\n\n{text};\n", "utf-8-sig", newline="\r\n")
+    monkeypatch.chdir(tmp_path)
+    assert main(["run", str(EXAMPLES / "decay.toml"), "--data", "export.csv"]) == 0
+    assert capsys.readouterr().out == f"{load_problem(EXAMPLES / 'decay.toml').run()}\n"
+
+
+def test_a_problem_pickles_with_its_labels():
+    problem = load_problem(EXAMPLES / "sensors.toml")
+    assert pickle.loads(pickle.dumps(problem)).run() == problem.run()
+
+
+def test_other_questions(edited, capsys):
+    def ask(name, question):
+        return load_problem(edited(name, "[model]", f"[run]\n{question}\n[model]")).run()
+
+    path = ask("decay", 'method = "path"\nradius = [0.3, 1]')
+    assert path.risk[0] == pytest.approx(ANSWERS["decay"][1], rel=1e-5)
+    band = ask("nile", 'method = "band"\nlevel = 0.9')
+    assert (band.level, band.names) == (0.9, (1968, 1969, 1970))
+    file = edited("sensors", '[data]\nfile = "readings.csv"', '[run]\nmethod = "solve"')
+    assert load_problem(file).run().risk == pytest.approx(ANSWERS["sensors"][1], rel=1e-5)
+    file = edited("sensors", '"solve"', '"path"\nsignal_radii = [0.5, 1]')
+    assert main(["run", file, "--json"]) == 0
+    assert len(lf.from_json(capsys.readouterr().out).results) == 2
+
+
+def test_targets(edited):
+    mix = '[target]\ntype = "weighted"\nterms = [["rate", 10], [{type="prediction", at=[12]}, 1]]'
+    problem = load_problem(edited("decay", "[model]", f"{mix}\n[model]"))
+    target = lf.Weighted(("rate", 10), (lf.Prediction([12]), 1))
+    assert problem.run() == attrs.evolve(problem.estimator, target=target).estimate(problem.y)
+
+
+def test_matrices_by_type(edited):
+    changes = (
+        *('{ file = "signal_cov.csv" }', '{ type = "diagonal", values = [4, 2, 1] }'),
+        *("[[1, 0], [0, 1], [1, 1]]", '{ type = "identity", size = 3, scale = 2 }'),
+    )
+    estimator = load_problem(edited("sensors", *changes)).estimator
+    assert np.array_equal(estimator.signal.cov, np.diag([4, 2, 1]))
+    assert np.array_equal(estimator.model.matrix, 2 * np.eye(3))
+
+
+@attrs.frozen
+class Middle(lf.Estimator):
+    power: float
+
+    def estimate(self, y):
+        value = np.atleast_1d(np.median(y) ** (1 / self.power))
+        return lf.Estimate(value=value, guarantee=lf.Guarantee(kind="none", scope="it is a test"))
+
+
+@attrs.frozen
+class AtMost(lf.ConformityIndex):
+    limit: float = attrs.field(converter=float)
+
+    def constraint(self, model, y, nodes):
+        return lf.Support(self.limit - nodes[:, 0])
+
+
+class Stranger:
+    @staticmethod
+    @lf.hookimpl
+    def leastfav_register(registry):
+        registry.add("middle", Middle)
+        registry.add("at_most", AtMost)
+
+
+def test_a_third_partys_components(edited, tmp_path, monkeypatch, capsys):
+    registry = lf.Registry.discover()
+    registry.register("stranger", Stranger)
+    file = edited("decay", '"likelihood"\nratio = 0.1', '"at_most"\nlimit = 9')
+    assert load_problem(file, registry=registry).run().parameters.highest[0] == 9
+    with pytest.raises(lf.InputError, match=r"conformity\[1\]: at_most refused its settings"):
+        load_problem(edited("decay", "limit = 9", 'limit = "nine"'), registry=registry)
+
+    monkeypatch.setattr("leastfav.problems.problem.default_registry", lambda: registry)
+    for power, code in (1, 0), (0, 5):
+        text = f'format = 1\ndata.file = "plots.csv"\n[estimator]\ntype = "middle"\npower = {power}'
+        (tmp_path / "own.toml").write_text(text)
+        assert main(["run", str(tmp_path / "own.toml"), "--json"]) == code
+    out, err = capsys.readouterr()
+    assert json.loads(out)["value"] == [frame("plots").gain.median()]
+    assert "ZeroDivisionError" in err
+
+
+@pytest.mark.parametrize(
+    ("name", "old", "new", "code", "message"),
+    [
+        ("nile", "format = 1", "", 2, "Make format = 1 its first line"),
+        ("nile", "format = 1", "format = 2", 2, "reads format 1"),
+        ("nile", '"box"', "box", 2, "not valid TOML: Invalid value (at line"),
+        ("nile", "[data]", "[dta]", 2, "Did you mean 'data'?"),
+        ("nile", "[estimator]", "[Estimater]", 2, "Did you mean 'estimator'?"),
+        ("nile", "[estimator]", "[[estimator]]", 2, "estimator must be a table"),
+        ("nile", "[model]", "[modle]", 2, "Did you mean 'model'?"),
+        ("nile", "[[conformity]]", "[[conformty]]", 2, "Did you mean 'conformity'?"),
+        ("nile", "[model]", "model = 1\n[model]", 2, "model is given both"),
+        ("nile", '"state_space"', '"StateSpace"', 2, "model: Unknown component 'StateSpace'. Did"),
+        ("nile", "transition", "transiton", 2, "Did you mean 'transition'?"),
+        ("nile", "transition = 1", "", 2, "model: state_space needs transition"),
+        ("nile", 'type = "conf', 'name = "conf', 2, "Did you mean 'type' for 'name'?"),
+        ("nile", 'type = "state_s', 'typ = "state_s', 2, "model needs type"),
+        ("nile", 'type = "likelihood"', "", 2, "conformity needs type"),
+        ("nile", 'type = "box"', "", 2, "uncertainty needs type"),
+        ("nile", "grid = 41", "gird = 41", 2, "Did you mean 'grid'?"),
+        ("nile", "grid = 41", "grid = {level_sd = 3}", 2, "Did you mean 'level_std'?"),
+        ("nile", "level_std = [", "level_sd = [", 2, "'level_std'"),
+        ("nile", "0.95", "95", 2, "conformity[1]: confidence must be"),
+        ("nile", '"nile.csv"', '"Nile.csv"', 2, "Did you mean 'nile.csv'?"),
+        ("nile", '"nile.csv"', "3", 2, "file must be a path"),
+        ("nile", "index =", "idnex =", 2, "Did you mean 'index'?"),
+        ("nile", '"volume"', '"volumes"', 2, "Did you mean 'volume'?"),
+        ("nile", "[model]", '[run]\nmethod = "__init__"\n[model]', 2, "estimate, path, band"),
+        ("nile", "[model]", '[run]\nmethod = "band"\nlevl = 1\n[model]', 2, "mean 'level'?"),
+        ("plots", '[data]\nfile = "plots.csv"', "", 2, "names no sample"),
+        ("decay", '"hours"', '"hour"', 2, "model.x: "),
+        ("decay", "{ column =", "{ colum =", 2, "Did you mean 'column' for"),
+        ("sensors", "{ file =", "{ fiel =", 2, "Did you mean 'file' for"),
+        ("decay", "[model]", 'target = "state"\n[model]', 2, "Installed components that do: "),
+        ("decay", "radius = 0.3", "radius = 0.001", 3, "smallest feasible radius"),
+        ("decay", "[model]", "tol = 1e-12\nmax_iterations = 2\n[model]", 4, "max_iterations"),
+    ],
+)
+def test_exit_codes_and_messages(edited, capsys, name, old, new, code, message):
+    assert main(["run", edited(name, old, new)]) == code
+    out, err = capsys.readouterr()
+    assert message in err
+    assert not out
+
+
+@pytest.mark.parametrize("old", ['"exponential_decay"', "0.25", '"box"', '"hours"', "0.1"])
+def test_text_is_never_evaluated(edited, tmp_path, monkeypatch, old):
+    monkeypatch.chdir(tmp_path)
+    with pytest.raises(lf.InputError):
+        load_problem(edited("decay", old, "\"open('touched', 'w').write('1')\""))
+    assert not (tmp_path / "touched").exists()
