@@ -26,15 +26,21 @@ def cleaned(total: Lanes, terms: Lanes) -> Lanes:
 
 
 @compiled
-def observe(row: Lanes, terms: Lanes, loading: Lanes, design: Lanes, gain: Lanes, i: int) -> None:
-    """Find how channel i's innovation moves with δ, and update ``loading`` as the mean was."""
+def observe(
+    row: Lanes, terms: Lanes, heights: Lanes, loading: Lanes, design: Lanes, gain: Lanes, i: int
+) -> None:
+    """Find how channel i's innovation moves with δ, and update ``loading`` as the mean was.
+
+    Rounding in a coefficient is judged by ``heights``, the largest terms that it has had so far.
+    """
     k = len(gain) - len(design)
     for q in range(len(loading)):
         total, size = loading[q, i], magnitude(loading[q, i])
         for j in range(len(design)):
             term = design[j] * loading[q, k + j]
             total, size = total + term, size + magnitude(term)
-        row[1 + q], terms[1 + q] = 0 - total, size
+        row[1 + q] = 0 - total
+        terms[1 + q] = heights[q] = where(size > heights[q], size, heights[q])
         for j in range(i + 1, len(gain)):
             loading[q, j] = cleaned(loading[q, j] - gain[j] * total, magnitude(loading[q, j]))
 

@@ -52,7 +52,7 @@ def run(
         transition, process_cov, state_offset, observation, noise_cov, offset = system
         _, innovations, covs, gains, weights, loadings, effects, past_knowledge = history
         state, state_cov = block(starts, b)
-        totals, loading, largest, knowledge = block(outcomes, b)
+        totals, loading, largest, heights, knowledge = block(outcomes, b)
         scalar = k == len(state) == len(state_offset) == len(offset) == 1
         total, product = spread(0.0), spread(1.0)
         t, diffuse = 0, len(loading) > 0
@@ -90,7 +90,7 @@ def run(
                     continue
                 error, variance = innovations[slot, i], variances[i]
                 if diffuse:
-                    _diffuse.observe(row, terms, loading, design[i], gains[slot, i], i)
+                    _diffuse.observe(row, terms, heights, loading, design[i], gains[slot, i], i)
                     row[0] = error
                     for q in range(len(loading)):
                         effects[slot, i, q] = row[1 + q]

@@ -38,11 +38,12 @@ class History(NamedTuple):
 
 
 class Outcome(NamedTuple):
-    """What the filter ends with, blocked. `_diffuse` explains the last three."""
+    """What the filter ends with, blocked. `_diffuse` explains all but the first."""
 
     totals: lf.Array  # (3,): −2 log L less its constant; impossible and noiseless observations
     loading: lf.Array  # (d, k + n)
     largest: lf.Array  # (d, k + n)
+    heights: lf.Array  # (d,)
     knowledge: lf.Array  # (d, d + 3)
 
 
@@ -224,7 +225,7 @@ def _filter(
         knowledge=np.zeros((*kept, d if purpose is Purpose.FILTERING else 0, d + 3, WIDTH)),
     )
     slots = np.empty((blocks, kept[1]), dtype=np.int64)
-    shapes = [3], [d, size], [d, size], [d, d + 3]
+    shapes = [3], [d, size], [d, size], [d], [d, d + 3]
     outcome = Outcome(*(np.zeros((blocks, *shape, WIDTH)) for shape in shapes))
     for unknown, state in enumerate(start.states):
         outcome.loading[:, unknown, k + state] = 1
