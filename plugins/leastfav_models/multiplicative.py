@@ -163,12 +163,14 @@ def _integral(z: lf.Array, times: int) -> Any:
     """The Gaussian density, integrated once or twice from z to infinity."""
     from scipy.special import ndtr
 
-    tail = ndtr(-z)
+    # Elsewhere the tail is 1, or is negligible beside one that starts short of `_FAR`.
+    tail, near = (z < 0).astype(float), (z > -8.5) & (z < _FAR + 5)
+    tail[near] = ndtr(-z[near])
     return tail if times == 1 else np.exp(-z * z / 2 - LOG_SQRT_2PI) - z * tail
 
 
 def _relative(z: lf.Array, times: int) -> Any:
-    """`_integral` divided by the density at z, which never underflows."""
+    """The same integral divided by the density at z, which never underflows."""
     from scipy.special import erfcx
 
     if times == 0:
