@@ -3,14 +3,28 @@
 import functools
 import math
 from collections.abc import Hashable, Sequence, Sized
-from typing import Any
+from typing import Any, Self
 
 import attrs
 import numpy as np
 
 import leastfav as lf
 from leastfav_wasserstein.gaussian import Gaussian
+from leastfav_wasserstein.labels import label_order
 from leastfav_wasserstein.matrices import EPSILON
+from leastfav_wasserstein.samples import Samples
+
+
+@attrs.frozen(eq=False, kw_only=True)
+class Origin(lf.Record):
+    """How a radius was chosen from ``samples`` rows: for coverage, or else by cross-validation."""
+
+    samples: int
+    confidence: float | None = None
+
+    def __str__(self) -> str:
+        rule = f"for {100 * c:g}% coverage" if (c := self.confidence) else "by cross-validation"
+        return f"chosen {rule} from {self.samples:,} samples"
 
 
 @attrs.frozen(eq=False, init=False)
@@ -30,10 +44,20 @@ class WassersteinBall(lf.Record, lf.UncertaintySet):
     radius: float
     mean: lf.Array
     names: Sequence[Hashable] | None
+    origin: Origin | None
+    """How the radius was chosen, if it came from samples."""
 
     def __init__(
-        self, cov: Any, radius: float, mean: Any = None, names: Sequence[Hashable] | None = None
+        self,
+        cov: Any,
+        radius: float,
+        mean: Any = None,
+        names: Sequence[Hashable] | None = None,
+        *,
+        origin: Origin | None = None,
     ) -> None:
+        if origin is not None:
+            lf.checks.instance_of(origin, "origin", Origin, "that of a ball from from_samples")
         center = Gaussian(mean, cov)
         if names is None:
             names = lf.checks.labels_of(cov).columns or lf.checks.labels_of(mean).index
@@ -41,7 +65,58 @@ class WassersteinBall(lf.Record, lf.UncertaintySet):
             raise lf.InputError(f"names must list {len(center.mean)} labels, but it is {names!r}.")
         order = label_order(lf.checks.labels_of(mean).index, names)
         labels = None if names is None else tuple(names)
-        self.__attrs_init__(center.cov, lf.checks.as_radius(radius), center.mean[order], labels)
+        radius = lf.checks.as_radius(radius)
+        self.__attrs_init__(center.cov, radius, center.mean[order], labels, origin)
+
+    @classmethod
+    def from_samples(
+        cls,
+        samples: Any,
+        *,
+        confidence: float | None = None,
+        radius: float | None = None,
+        center: str = "ledoit_wolf",
+        mean: Any = None,
+        rng: lf.Seed = 0,
+    ) -> Self:
+        """The ball around the mean and covariance of independent ``samples``, one in each row.
+
+        It holds the true mean and covariance with probability about ``confidence`` (0.95) or more,
+        unless you give the ``radius``. ``center`` is "ledoit_wolf" or "empirical". Give ``mean``
+        if it is known. For a signal and a noise together, see `WassersteinMinimax.from_samples`.
+
+        >>> rows = np.random.default_rng(0).standard_normal((30, 4))
+        >>> (0, np.eye(4)) in WassersteinBall.from_samples(rows)
+        True
+        """
+        checked = Samples.of(samples, "samples", center, mean)
+        if radius is None:
+            level = 0.95 if confidence is None else as_confidence(confidence)
+            return cls.covering(checked, level, np.random.default_rng(rng))
+        if confidence is not None:
+            raise lf.InputError("confidence chooses the radius, so give only one of the two.")
+        return cls.around(checked, radius)
+
+    @classmethod
+    def around(cls, samples: Samples, radius: float, origin: Origin | None = None) -> Self:
+        """`from_samples` with a radius, for samples that are already checked."""
+        center = samples.center()
+        return cls(center.cov, radius, center.mean, samples.names, origin=origin)
+
+    @classmethod
+    def covering(cls, samples: Samples, confidence: float, rng: np.random.Generator) -> Self:
+        """`from_samples` with a confidence, for samples that are already checked."""
+        origin = Origin(samples=len(samples.rows), confidence=confidence)
+        return cls.around(samples, samples.coverage_radius(confidence, rng), origin)
+
+    def with_radius(self, radius: float) -> Self:
+        """The ball with the same centre. Another radius has no `origin`."""
+        if (radius := lf.checks.as_radius(radius)) == self.radius:
+            return self
+        ball = type(self).__new__(type(self))
+        ball.__attrs_init__(self.cov, radius, self.mean, self.names, None)
+        object.__setattr__(ball, "center", self.center)  # so that it is factorised once
+        return ball
 
     @property
     def dim(self) -> int:
@@ -80,15 +155,26 @@ class WassersteinBall(lf.Record, lf.UncertaintySet):
         return members
 
 
-def label_order(
-    given: Sequence[Hashable] | None, wanted: Sequence[Hashable] | None
-) -> list[int] | slice:
-    """The index that puts ``given`` in the order of ``wanted``, if they are the same labels."""
-    if given is None or wanted is None:
-        return slice(None)
-    place = {label: i for i, label in enumerate(given)}
-    same = len(place) == len(given) == len(wanted) and place.keys() == set(wanted)
-    return [place[label] for label in wanted] if same else slice(None)
+def as_confidence(value: Any) -> float:
+    """The argument ``confidence``."""
+    return lf.checks.as_number(value, "confidence", above=0, at_most=0.999)
+
+
+def provenance(**balls: WassersteinBall) -> tuple[str, float | None]:
+    """For a guarantee: a clause on the radii that came from samples, and their chance to cover.
+
+    That chance is known only if none of them was chosen for accuracy.
+    """
+    origins = {name: ball.origin for name, ball in balls.items() if ball.origin}
+    clause = " and ".join(f"the {name}'s radius {origin}" for name, origin in origins.items())
+    misses = [1 - origin.confidence for origin in origins.values() if origin.confidence]
+    if not origins:
+        return "", None
+    if len(misses) < len(origins):
+        return f", with {clause}, so the truth may well lie outside", None
+    confidence = max(round(1 - sum(misses), 12), 0)
+    chance = f"so the bound holds for the truth with probability about {confidence:g} or more"
+    return f", with {clause}, {chance}", confidence
 
 
 def _as_gaussian(member: Any) -> Gaussian:

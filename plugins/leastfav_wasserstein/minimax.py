@@ -2,15 +2,18 @@
 
 import functools
 from collections.abc import Mapping
-from typing import Any
+from typing import Any, Self
 
 import attrs
 import numpy as np
 
 import leastfav as lf
 from leastfav_wasserstein import saddle, semidefinite, worst_case
-from leastfav_wasserstein.ball import WassersteinBall, label_order
+from leastfav_wasserstein.ball import WassersteinBall
+from leastfav_wasserstein.labels import label_order
+from leastfav_wasserstein.path import solve_path
 from leastfav_wasserstein.problem import Problem
+from leastfav_wasserstein.radii import balls_from_samples
 from leastfav_wasserstein.solution import WassersteinSolution
 from leastfav_wasserstein.solver import MAX_ITERATIONS, TOL
 
@@ -40,11 +43,11 @@ class WassersteinEstimate(lf.Estimate):
         return self.solution.facts()
 
 
-def _as_tol(value: Any) -> float:
+def as_tol(value: Any) -> float:
     return lf.checks.as_number(value, "tol", above=0, below=1)
 
 
-def _as_max_iterations(value: Any) -> int:
+def as_max_iterations(value: Any) -> int:
     return lf.checks.as_count(value, "max_iterations")
 
 
@@ -66,9 +69,9 @@ class WassersteinMinimax(lf.Estimator):
     model: lf.LinearModel
     signal: WassersteinBall
     noise: WassersteinBall
-    tol: float = attrs.field(default=TOL, converter=_as_tol, kw_only=True)
+    tol: float = attrs.field(default=TOL, converter=as_tol, kw_only=True)
     max_iterations: int = attrs.field(
-        default=MAX_ITERATIONS, converter=_as_max_iterations, kw_only=True
+        default=MAX_ITERATIONS, converter=as_max_iterations, kw_only=True
     )
     solver: str | None = attrs.field(default=None, kw_only=True)
     problem: Problem = attrs.field(init=False, repr=False)
@@ -85,6 +88,47 @@ class WassersteinMinimax(lf.Estimator):
             tol=self.tol,
             max_iterations=self.max_iterations,
         )
+
+    @classmethod
+    def from_samples(
+        cls,
+        model: lf.LinearModel,
+        signal: Any,
+        noise: Any,
+        *,
+        radii: str = "coverage",
+        confidence: float = 0.95,
+        folds: int = 5,
+        center: str = "ledoit_wolf",
+        signal_mean: Any = None,
+        noise_mean: Any = None,
+        rng: lf.Seed = 0,
+        **settings: Any,
+    ) -> Self:
+        """The estimator from independent samples of x and of w, one in each row.
+
+        With ``radii="coverage"`` both balls together hold the truth with probability about
+        ``confidence`` or more, and the bound is about the real error. With "cross_validation" the
+        radii minimise the error on held-out ``folds``, and the bound may miss the real error.
+        ``center`` is "ledoit_wolf" or "empirical". Give a mean if it is known. A `WassersteinBall`
+        in place of either sample is kept as it is. ``settings`` go to the estimator.
+        """
+        balls = balls_from_samples(
+            model,
+            signal,
+            noise,
+            radii=radii,
+            confidence=confidence,
+            folds=folds,
+            center=center,
+            means=(signal_mean, noise_mean),
+            rng=rng,
+        )
+        return cls(model, *balls, **settings)
+
+    def path(self, signal_radii: Any = None, noise_radii: Any = None) -> list[WassersteinSolution]:
+        """The solution at each pair of radii, with warm starts. One radius serves every pair."""
+        return solve_path(self.problem, signal_radii, noise_radii)
 
     def solve(self) -> WassersteinSolution:
         """The gain and its bounds. They do not depend on the data, and are computed once."""

@@ -4,9 +4,12 @@ import functools
 from collections.abc import Mapping
 
 import attrs
+import numpy as np
 
 import leastfav as lf
 from leastfav_wasserstein import saddle, worst_case
+from leastfav_wasserstein.ball import provenance
+from leastfav_wasserstein.gaussian import Gaussian
 from leastfav_wasserstein.problem import Problem
 from leastfav_wasserstein.solver import Certificate
 
@@ -50,13 +53,32 @@ class WassersteinSolution(lf.Record):
     @property
     def guarantee(self) -> lf.Guarantee:
         """What `risk` bounds."""
+        origins, confidence = provenance(signal=self.problem.signal, noise=self.problem.noise)
         return lf.Guarantee(
             kind="mean_square_error",
             bound=self.risk,
             scope=f"for every signal within Wasserstein distance {self.problem.signal.radius:g} "
-            f"and every noise within {self.problem.noise.radius:g} of its nominal distribution",
+            f"and every noise within {self.problem.noise.radius:g} of its nominal distribution"
+            + origins,
             assumptions=("y = Hx + w with x and w independent",),
+            basis="certified" if confidence is None else "asymptotic",
+            confidence=confidence,
         )
+
+    def error_under(self, signal: Gaussian, noise: Gaussian) -> float:
+        """The mean square error when x and w have these means and covariances."""
+        nominal, gain = self.problem, self.gain
+        for name, law, ball in (
+            ("signal", signal, nominal.signal),
+            ("noise", noise, nominal.noise),
+        ):
+            lf.checks.instance_of(law, name, Gaussian, "Gaussian(mean, cov)")
+            if len(law.mean) != ball.dim:
+                raise lf.InputError(f"{name} must have {ball.dim} dimensions, not {len(law.mean)}.")
+        kept = np.eye(len(gain)) - gain @ nominal.matrix
+        bias = kept @ (signal.mean - nominal.signal.mean) - gain @ (noise.mean - nominal.noise.mean)
+        parts = bias, kept @ signal.factor, gain @ noise.factor
+        return float(sum(np.vdot(part, part) for part in parts))
 
     @functools.cached_property
     def least_favorable(self) -> worst_case.LeastFavorable:

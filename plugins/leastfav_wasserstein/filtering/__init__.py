@@ -1,0 +1,1 @@
+"""The robust Kalman filter: each update is a Wasserstein minimax estimate."""

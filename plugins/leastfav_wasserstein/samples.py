@@ -1,0 +1,137 @@
+"""A centre from raw samples, and how far from it the true mean and covariance may lie."""
+
+import math
+from collections.abc import Callable, Hashable, Sequence
+from typing import Any, Self
+
+import attrs
+import numpy as np
+
+import leastfav as lf
+from leastfav_wasserstein.gaussian import Gaussian
+from leastfav_wasserstein.labels import label_order
+from leastfav_wasserstein.matrices import ratio, squares
+
+CENTERS = "ledoit_wolf", "empirical"
+FEWEST_FOR_COVERAGE = 5
+_CELLS = 200_000
+"""How many numbers are resampled at once."""
+_LONGEST_RESAMPLE = 20_000
+"""Beyond this many rows, and 20 a channel, distances are scaled down from shorter resamples."""
+
+
+@attrs.frozen(eq=False)
+class Samples:
+    """Independent draws in rows, and the rule that makes a centre of them."""
+
+    rows: lf.Array
+    shrink: bool
+    known_mean: lf.Array | None
+    names: Sequence[Hashable] | None = None
+
+    @classmethod
+    def of(cls, given: Any, name: str, center: str, mean: Any = None) -> Self:
+        """Check the argument ``name``: (N, d), or (N,) for numbers."""
+        if center not in CENTERS:
+            raise lf.unknown_name("center", center, CENTERS)
+        rows = lf.checks.as_array(given, name, ndim=(1, 2), copy=False)
+        rows = rows.reshape(len(rows), -1)
+        if len(rows) < 2:
+            raise lf.InputError(f"{name} must hold 2 or more samples, one in each row, but has 1.")
+        shape = rows.shape[1], rows.shape[1]
+        lf.checks.within_memory(shape, f"The covariance of {name}", "Put one sample in each row.")
+        names = lf.checks.labels_of(given).columns
+        if mean is not None:
+            order = label_order(lf.checks.labels_of(mean).index, names)
+            mean = Gaussian(mean, np.eye(rows.shape[1])).mean[order]
+        return cls(rows, center == "ledoit_wolf", mean, names)
+
+    def part(self, chosen: Any) -> "Samples":
+        """Some of the rows."""
+        return attrs.evolve(self, rows=self.rows[chosen])
+
+    def center(self) -> Gaussian:
+        """The sample mean, and the empirical or Ledoit-Wolf covariance."""
+        mean, deviations = self._centered()
+        cov = deviations.T @ deviations / len(deviations)
+        if self.shrink:
+            kept, floor = _ledoit_wolf(deviations, cov, len(cov))
+            cov = kept * cov + floor * np.eye(len(cov))
+        return Gaussian.unchecked(mean, cov)
+
+    def coverage_radius(self, confidence: float, rng: np.random.Generator) -> float:
+        """A radius around `center` that holds the true moments with about this probability.
+
+        The plain bootstrap falls short in two ways. It takes the samples' scale for the true one,
+        so each distance is measured here in its own resample's scale. And it sees neither the
+        directions nor the tails that few samples miss, so skewed draws of full rank are tried too.
+        """
+        count, dim = self.rows.shape
+        if count < FEWEST_FOR_COVERAGE:
+            raise lf.InputError(
+                f"A radius for coverage needs {FEWEST_FOR_COVERAGE} samples or more, but there are "
+                f"{count}. Give more samples, or the radius itself."
+            )
+        deviations = self._centered()[1]
+        left, lengths, _ = np.linalg.svd(deviations, full_matrices=False)
+        scale = math.hypot(*lengths) / math.sqrt(count)
+        if scale == 0:
+            return 0.0
+        # On the principal axes and in units of the scale, so that each world's trace is 1.
+        std = lengths / math.sqrt(count) / scale
+        scores, size = left * (lengths / scale), min(count, max(_LONGEST_RESAMPLE, 20 * dim))
+        kept, floor = _ledoit_wolf(scores, np.diag(std**2), dim)
+        smooth = np.sqrt(kept * np.pad(std, (0, dim - len(std))) ** 2 + floor)[0]
+        worlds: list[tuple[lf.Array, Callable[[int], lf.Array]]] = [
+            (std, lambda batch: scores[rng.integers(count, size=(batch, size))]),
+            (smooth, lambda batch: (rng.standard_exponential((batch, size, dim)) - 1) * smooth),
+        ]
+        if self.shrink and dim > count:
+            worlds.pop()  # shrinkage leaves the span anyway, and resampling overstates by how much
+        repeats = max(200, math.ceil(5 / (1 - confidence)))
+        batches = np.array_split(range(repeats), min(repeats, 1 + repeats * size * dim // _CELLS))
+        distances = [
+            np.concatenate([self._relative_distances(draw(len(batch)), truth) for batch in batches])
+            for truth, draw in worlds
+        ]
+        quantiles = np.sort(distances)[:, math.ceil(confidence * (repeats + 1)) - 1]
+        return float(quantiles.max()) * scale * math.sqrt(size / count)
+
+    def _centered(self) -> tuple[lf.Array, lf.Array]:
+        rows, mean = self.rows, self.known_mean
+        if mean is None:
+            mean = rows[0] + (rows - rows[0]).mean(axis=0)  # exact for a constant column
+        return mean, rows - mean
+
+    def _relative_distances(self, rows: lf.Array, std: lf.Array) -> lf.Array:
+        """From the centre of each stack of ``rows`` to N(0, diag(std²)), over its own scale.
+
+        Both may be given in a subspace. The distance is Gelbrich's.
+        """
+        count, dim = rows.shape[1], self.rows.shape[1]
+        mean = rows.mean(axis=1) * (self.known_mean is None)
+        deviations = rows - mean[:, None]
+        trace = squares(deviations) / count
+        if self.shrink or count >= len(std):
+            cov = deviations.mT @ deviations / count
+            kept, floor = _ledoit_wolf(deviations, cov, dim) if self.shrink else (1, 0)
+            product = kept * cov * np.outer(std, std) + floor * np.diag(std**2)
+        else:
+            product = (deviations * std**2) @ deviations.mT / count
+        overlap = np.sqrt(np.linalg.eigvalsh(product).clip(min=0)).sum(axis=1)
+        squared = (squares(mean) + trace + 1 - 2 * overlap).clip(min=0)
+        # A resample of one repeated row has no scale.
+        return np.asarray(np.sqrt(squared / trace.clip(min=0.1 / count)))
+
+
+def _ledoit_wolf(deviations: lf.Array, cov: lf.Array, dim: int) -> tuple[lf.Array, lf.Array]:
+    """The weights (..., 1, 1) of ``cov`` and of the identity, given in a subspace of ``dim``.
+
+    From "A well-conditioned estimator for large-dimensional covariance matrices".
+    """
+    trace = np.trace(cov, axis1=-2, axis2=-1)[..., None, None]
+    energy = np.sum(ratio(cov, trace) ** 2, axis=(-2, -1), keepdims=True)
+    lengths = ratio(np.vecdot(deviations, deviations)[..., None], trace)
+    scatter = (np.mean(lengths**2, axis=-2, keepdims=True) - energy) / deviations.shape[-2]
+    weight = ratio(scatter, energy - 1 / dim).clip(0, 1)
+    return 1 - weight, weight * trace / dim
