@@ -111,3 +111,17 @@ def test_the_tutorial_lists_the_example_as_it_is():
     listings = dict(re.findall(r'^```\w+ title="(.*?)"\n(.*?)^```', page, re.M | re.S))
     files = [*EXAMPLE.glob("*.toml"), *EXAMPLE.rglob("*.py")]
     assert listings == {f.relative_to(EXAMPLE).as_posix(): f.read_text("utf-8") for f in files}
+
+
+def test_the_tutorial_uses_the_index_and_its_exam_notices_a_wrong_gradient(install, capsys):
+    install(EXAMPLE)
+    (usage,) = re.findall(
+        r"^```py\n(.*?)^```", (DOCS / "plugins.md").read_text("utf-8"), re.M | re.S
+    )
+    exec(usage, {})
+    assert "Cramér-von Mises statistic of at most 0.347" in capsys.readouterr().out
+
+    source, wrong = next(EXAMPLE.rglob("__init__.py")), {"__name__": __name__}
+    exec(source.read_text("utf-8").replace("2 * gaps", "gaps"), wrong)
+    exam = lf.testing.IndexExam(wrong["CramerVonMises"](), effort=0.1)
+    assert "above the value" in exam.outcome("subgradient_is_valid").reason
