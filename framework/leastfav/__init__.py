@@ -43,6 +43,7 @@ from leastfav.extras import import_extra
 from leastfav.hooks import hookimpl
 from leastfav.indices import ConformityIndex
 from leastfav.models import LinearModel, Model, ParametricModel
+from leastfav.parallel_model import ParallelModel
 from leastfav.parts import Part, argument_names, parameters_of
 from leastfav.records import Record, from_json, load
 from leastfav.registry import (
@@ -61,10 +62,14 @@ from leastfav.search.newton import climb, onto_faces
 from leastfav.search.survey import Survey, maximize_likelihood
 from leastfav.sets import Ball, Box, FiniteSet, Grid, UncertaintySet
 from leastfav.statespace import HasLinearSystem, LinearSystem
+from leastfav.studies.designs import Design
+from leastfav.studies.running import study
+from leastfav.studies.table import Average, Study, StudyRow
 from leastfav.targets import Prediction, Quantity, State, Target, Weighted, as_target
 
 __all__ = [
     "Array",
+    "Average",
     "Ball",
     "Box",
     "Component",
@@ -75,6 +80,7 @@ __all__ = [
     "Convex",
     "Cube",
     "Cutoff",
+    "Design",
     "Estimate",
     "Estimator",
     "Evaluation",
@@ -102,6 +108,7 @@ __all__ = [
     "MissingAbilityError",
     "Model",
     "Moments",
+    "ParallelModel",
     "ParametricModel",
     "Part",
     "Plugin",
@@ -118,6 +125,8 @@ __all__ = [
     "Seed",
     "Simulates",
     "State",
+    "Study",
+    "StudyRow",
     "Support",
     "Survey",
     "Target",
@@ -148,6 +157,7 @@ __all__ = [
     "plugins",
     "require",
     "solve_conic",
+    "study",
     "unknown_name",
 ]
 

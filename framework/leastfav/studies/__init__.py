@@ -1,0 +1,1 @@
+"""Simulation studies: real errors beside claimed bounds."""

@@ -1,0 +1,140 @@
+"""`study`: read the arguments, share out the trials, and gather the table."""
+
+import itertools
+from collections import Counter
+from collections.abc import Callable, Iterator, Mapping
+from functools import partial
+from numbers import Integral
+from typing import Any
+
+import numpy as np
+
+from leastfav import checks
+from leastfav.errors import InputError, LimitError
+from leastfav.studies.scores import Score
+from leastfav.studies.table import Study
+from leastfav.studies.tally import Mishap, tally
+from leastfav.studies.trials import Trials
+from leastfav.workers import WorkerDiedError, as_workers, count_workers, spread
+
+MAX_TRIALS = 10_000_000
+_BATCHES_PER_WORKER = 16
+
+
+def study(
+    estimators: Any,
+    design: Any,
+    *,
+    runs: int = 1000,
+    rng: checks.Seed = 0,
+    workers: Any = None,
+    progress: bool = True,
+) -> Study:
+    """Run estimators on simulated samples, and set their real errors beside their claims.
+
+    Every estimator sees the same samples, and the numbers do not depend on ``workers``. A run that
+    fails is counted, and the rest go on.
+
+    Args:
+        estimators: One, a list, or a dictionary by name. Each is an `Estimator`, or a function of
+            y that returns an `Estimate`, an array or parameter values by name.
+        design: A `Design`, or a function of an rng that returns ``(truth, y)``, or a dictionary of
+            these by name.
+        runs: How many samples to draw from each design.
+        workers: A number of processes, -1 for one on each core, a Dask client, or "dask" for the
+            current one. By default joblib's own setting applies, which is this process alone.
+        progress: Whether to show a bar, if standard error is a terminal.
+
+    >>> def design(rng):
+    ...     return 0.0, rng.laplace(size=9)
+    >>> table = study([np.mean, np.median], design, runs=400)
+    >>> table["median"].minus(table["mean"]).mean < 0
+    True
+    """
+    from tqdm import tqdm
+
+    trials = Trials(
+        _as_estimators(estimators), _as_designs(design), checks.as_count(runs, "runs"), _seed(rng)
+    )
+    rows = list(itertools.product(trials.designs, trials.estimators))
+    if (total := trials.runs * len(rows)) > MAX_TRIALS:
+        raise LimitError(
+            f"runs × designs × estimators is {total:,}; the limit is {MAX_TRIALS:,}. "
+            "Use fewer runs, or several studies with different values of rng."
+        )
+    workers, hidden = as_workers(workers), None if checks.as_flag(progress, "progress") else True
+
+    finished, failed = {}, 0
+    with tqdm(total=total, unit=" estimates", leave=False, disable=hidden) as bar:
+        for batch, answers in _carry_out(trials, total, workers):
+            finished[batch.start] = answers
+            failed += sum(isinstance(answer, Mishap) for answer in answers)
+            bar.set_postfix(failed=failed, refresh=False)
+            bar.update(len(batch))
+    outcomes = [outcome for start in sorted(finished) for outcome in finished[start]]
+    return Study(
+        rows=tuple(tally(*row, outcomes[place :: len(rows)]) for place, row in enumerate(rows)),
+        runs=trials.runs,
+        seed=trials.seed,
+    )
+
+
+def _carry_out(
+    trials: Trials, total: int, workers: Any
+) -> Iterator[tuple[range, list[Score | Mishap]]]:
+    """Batches of trials with their outcomes, as they finish."""
+    size = -(-total // max(64, _BATCHES_PER_WORKER * count_workers(workers)))
+    waiting = [range(start, min(start + size, total)) for start in range(0, total, size)]
+    while batches := waiting.copy():
+        try:
+            for place, answers in spread([partial(trials, batch) for batch in batches], workers):
+                waiting.remove(batches[place])
+                yield batches[place], answers
+        except WorkerDiedError:
+            # Only a trial that kills a worker while running alone is to blame.
+            for number in waiting.pop(0):
+                alone = range(number, number + 1)
+                try:
+                    yield alone, dict(spread([partial(trials, alone)], workers))[0]
+                except WorkerDiedError as error:
+                    yield alone, [Mishap.of(error)]
+
+
+def _seed(rng: Any) -> int:
+    if rng is None or isinstance(rng, np.random.Generator):
+        return int(np.random.default_rng(rng).integers(2**53))
+    if isinstance(rng, bool) or not isinstance(rng, Integral) or int(rng) < 0:
+        raise InputError(f"rng must be a seed of 0 or more, or a Generator, but it is {rng!r}.")
+    return int(rng)
+
+
+def _as_estimators(given: Any) -> dict[str, Any]:
+    if not isinstance(given, Mapping):
+        listed, given = given if isinstance(given, list | tuple) else [given], {}
+        seen: Counter[str] = Counter()
+        for estimator in listed:
+            name = getattr(estimator, "__name__", type(estimator).__name__)
+            seen[name] += 1
+            given[name if seen[name] == 1 else f"{name} {seen[name]}"] = estimator
+    wanted = "an Estimator, or a function of y"
+    return _by_name(given, "estimators", wanted, lambda e: callable(getattr(e, "estimate", e)))
+
+
+def _as_designs(given: Any) -> dict[str, Any]:
+    wanted = "a Design(model, truth), or a function of an rng that returns (truth, y)"
+    return _by_name(given if isinstance(given, Mapping) else {"": given}, "design", wanted)
+
+
+def _by_name(
+    given: Mapping[Any, Any], argument: str, wanted: str, fits: Callable[[Any], bool] = callable
+) -> dict[str, Any]:
+    named = {str(name): entry for name, entry in given.items()}
+    if not named or len(named) < len(given):
+        raise InputError(f"{argument} must have at least one entry, and no two of one name.")
+    for entry in named.values():
+        if isinstance(entry, type) or not fits(entry):
+            arrived = (
+                f"the class {entry.__name__}" if isinstance(entry, type) else type(entry).__name__
+            )
+            raise InputError(f"Each entry of {argument} must be {wanted}, not {arrived}.")
+    return named
