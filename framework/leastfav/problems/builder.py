@@ -1,6 +1,7 @@
 """Turn the tables of a problem file into components and arrays. Text is only ever looked up."""
 
 import inspect
+import re
 from collections.abc import Callable, Mapping
 from difflib import get_close_matches
 from pathlib import Path
@@ -110,7 +111,7 @@ def call(function: Callable[..., Any], name: str, settings: Mapping[str, Any]) -
     try:
         return function(*spread, **named)
     except (TypeError, ValueError) as error:
-        for key, item in settings.items() if "dict" in str(error) else ():
+        for key, item in settings.items() if re.search(r"\bdict\b", str(error)) else ():
             for table in item if isinstance(item, list) else [item]:
                 if isinstance(table, dict):  # it arrived where a component was expected
                     raise InputError(_untyped(key, table)) from error

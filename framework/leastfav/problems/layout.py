@@ -54,9 +54,7 @@ def find_layout(
         raise InputError("It holds no data.")
 
     top, start = _top(rows[:SAMPLE], numbers, names, header)
-    titles, above = (
-        (None, numbers[min(start, len(rows) - 1)]) if top is None else (rows[top], numbers[top])
-    )
+    titles, header_line = (None, None) if top is None else (rows[top], numbers[top])
     while start < len(rows) and _is_ornament(rows[start]):
         start += 1
     body = [i for i in range(start, len(rows)) if rows[i] != titles or header]
@@ -69,14 +67,17 @@ def find_layout(
 
     filled = max(map(_filled, rows[:SAMPLE]))
     if titles is not None:
-        titles = [title.strip().lstrip("# ") for title in titles[: max(filled, _filled(titles))]]
+        titles = [
+            title.strip().removeprefix("# ") for title in titles[: max(filled, _filled(titles))]
+        ]
         if separator != "," and titles[0] and _filled(rows[0]) == len(titles) + 1:
             titles.insert(0, "")  # R gives the column of row names no title
     width = len(titles) if titles else min(width, filled)
     _require_rectangle(rows, numbers, width, separator)
     if skip is None:
         _refuse_doubtful_ends(rows, numbers)
-    empty = [n for n, cells in gaps.items() if cells >= width and above < n < numbers[-1]]
+    inside = range(header_line or numbers[0], numbers[-1])
+    empty = [line for line, cells in gaps.items() if cells >= width and line in inside]
     double_spaced = len(rows) > 2 and all(line + 1 in gaps for line in numbers[:-1])
     return Layout(titles, rows, numbers, [] if double_spaced else empty, separator)
 
@@ -86,6 +87,8 @@ def _separator(lines: Sequence[str], names: Collection[str], decimal: str | None
     sample = [line.strip(" ") for line in lines[:SAMPLE] if line.strip() and not _is_comment(line)]
     data = [line for line in sample if re.search(r"(?<![^\W\d])\d", line)]
     for candidate in "\t;|, ".replace(decimal or "\0", ""):
+        if not any(candidate in line for line in data):
+            continue
         widths = {line: len(next(_reader([line], candidate))) for line in sample}
         if 2 * sum(widths[line] > 1 for line in data) <= len(data):
             continue
@@ -110,8 +113,8 @@ def _reader(lines: Sequence[str], separator: str) -> Any:
 
 
 def _is_comment(line: str) -> bool:
-    """A spreadsheet's #N/A or #DIV/0! is none."""
-    return line[:1] in ("#", "`") and not re.match(r"#(N/?A|[A-Z/0]+[!?])", line)
+    """A spreadsheet's #N/A or #DIV/0! is none, and nor is a column called #."""
+    return line.startswith(("#", "`")) and not re.match(r"#(N/?A|[A-Z/0]+[!?]|[,;\t]\w)", line)
 
 
 def _split(
@@ -130,7 +133,7 @@ def _split(
                 row = row[row[0] == "#" :]
                 if rows or not names or not _holds(row, names):  # numpy comments its header
                     continue
-            if line == '""' or "".join(row).strip():
+            if any(map(str.strip, row)) or line == '""':
                 rows.append(row)
                 numbers.append(reader.line_num)
             else:
@@ -154,7 +157,7 @@ def _holds(row: Sequence[str], names: Collection[str]) -> bool:
 
 def _filled(row: Sequence[str]) -> int:
     """The row's length without its trailing empty cells."""
-    return max((place + 1 for place, cell in enumerate(row) if cell.strip()), default=1)
+    return next((count for count in range(len(row), 1, -1) if row[count - 1].strip()), 1)
 
 
 def _usual_width(rows: Sequence[Sequence[str]]) -> int:
@@ -184,10 +187,10 @@ def _top(
 
     start = next((i for i in full if is_data(rows[i])), len(rows))
     for top in reversed(range(start if header is not False else 0)):
-        titles = [] if _is_ornament(rows[top]) else list(filter(str.strip, rows[top]))
-        if len(titles) >= max(
-            1, len(figures) - 1, min(width, 2) - (len(rows[top]) == width and not rows[top][0])
-        ):
+        # A header may leave its first column unnamed. A title fills one cell, and that the first.
+        titles = list(filter(str.strip, rows[top]))
+        lone = width > 1 and titles == rows[top][:1]
+        if len(titles) >= len(figures) - 1 and not (lone or _is_ornament(rows[top])):
             return top, top + 1
     if start < len(rows) and (header or (header is None and _counts(rows[start:]))):
         if header or not rows[start][0].strip():

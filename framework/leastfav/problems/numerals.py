@@ -1,8 +1,8 @@
 """Numbers as people and spreadsheets write them."""
 
-import contextlib
 import re
 from collections.abc import Collection, Iterable, Sequence
+from itertools import chain
 
 import numpy as np
 
@@ -10,6 +10,7 @@ from leastfav.checks import Array
 from leastfav.errors import InputError
 
 _MISSING = re.compile(r"#?n[/.]?a\.?|<na>|-?nan|null|none|missing|\\n|\.{0,2}|--?|[–—?]", re.I)
+_SWAP = str.maketrans(".,", ",.")
 _PLAIN = str.maketrans("−–Dd\xa0\u202f\u2009’", "--ee   '")
 _SPELLINGS = {
     mark: re.compile(
@@ -43,22 +44,27 @@ def is_missing(cell: str) -> bool:
     return bool(_MISSING.fullmatch(cell.strip()))
 
 
-def decimal_mark(columns: Iterable[Sequence[str]], lines: Sequence[int], separator: str) -> str:
+def decimal_mark(
+    wanted: Sequence[Sequence[str]],
+    others: Iterable[Sequence[str]],
+    lines: Sequence[int],
+    separator: str,
+) -> str:
     """The mark that the first unmistakable number shows. 1,120 alone could be read either way."""
-    doubt, whole = None, False
-    for column in columns:
+    doubt = None
+    for place, column in enumerate(chain(wanted, others)):
+        if place == len(wanted) and doubt is None:
+            break
+        # A column of 1.120 and 963 is suspect, since a fixed format would have written 963.000.
+        suspect = separator == ";" or (separator != "," and any(map(str.isdecimal, column)))
         for line, cell in zip(lines, column, strict=True):
-            if "." not in cell and "," not in cell:
-                whole = whole or cell.strip().isdigit()
-                continue
-            point, comma = number(cell, "."), number(cell, ",")
-            if (point is None) != (comma is None):
-                return "." if comma is None else ","
-            if point is not None:
-                if "." in cell and separator == ",":
-                    return "."
-                doubt = doubt or (line, cell.strip(), point, comma)
-    if doubt is None or ("." in doubt[1] and separator != ";" and not whole):
+            if "." in cell or "," in cell:
+                point, comma = number(cell, "."), number(cell, ",")
+                if (point is None) != (comma is None):
+                    return "." if comma is None else ","
+                if point is not None and (suspect or "," in cell):
+                    doubt = doubt or (line, cell.strip(), point, comma)
+    if doubt is None:
         return "."
     raise InputError(
         'On line {}, {!r} could mean {:g} or {:g}. Set decimal = "." for the first, or '
@@ -70,12 +76,10 @@ def parse_column(
     cells: Sequence[str], lines: Sequence[int], name: str, decimal: str, missing: Collection[str]
 ) -> Array:
     """The cells as floats, with NaN for the usual marks of a gap and for those in ``missing``."""
-    values = None
-    if decimal == ".":
-        with contextlib.suppress(ValueError):
-            values = np.array(cells, dtype=float)
-    if values is None:
-        values = np.array([_value(cell, decimal, missing) for cell in cells])
+    plain = cells if decimal == "." else "\0".join(cells).translate(_SWAP).split("\0")
+    values = np.fromiter(map(_plain_value, plain), float, len(cells))
+    for place in np.isinf(values).nonzero()[0]:
+        values[place] = _value(cells[place], decimal, missing)
     if (bad := np.isinf(values).nonzero()[0]).size:
         cell = cells[bad[0]].strip()
         remedy = (
@@ -89,6 +93,13 @@ def parse_column(
         )
     codes = [code for mark in missing if (code := number(mark, ".")) is not None]
     return np.where(np.isin(values, codes), np.nan, values)
+
+
+def _plain_value(cell: str) -> float:
+    try:
+        return float(cell)
+    except ValueError:
+        return np.inf
 
 
 def _value(cell: str, decimal: str, missing: Collection[str]) -> float:

@@ -95,7 +95,7 @@ def read_csv(
         places = [_place(column, layout.header, cells) for column in wanted]
         texts = [_place(column, layout.header, cells) for column in label]
         texts += _label_columns(layout, cells, places) if index is not False else []
-        places = places or [place for place in cells if place not in texts]
+        places = places or sorted(cells.keys() - texts)
         if not places:
             raise InputError("It has no column of numbers. Check separator and index.")
         if layout.header and len(places) > 1 and not (wanted or texts or index is False):
@@ -106,14 +106,13 @@ def read_csv(
             name if isinstance(name, str) else layout.header[place] if layout.header else place + 1
             for name, place in zip(wanted or places, places, strict=True)
         ]
-        evidence = [
-            cells[place] for place in dict.fromkeys([*places, *cells]) if place not in texts
-        ]
-        mark = decimal or numerals.decimal_mark(evidence, layout.lines, layout.separator)
+        chosen, used = [cells[place] for place in places], {*places, *texts}
+        others = (column for place, column in cells.items() if place not in used)
+        mark = decimal or numerals.decimal_mark(chosen, others, layout.lines, layout.separator)
         values = np.column_stack(
             [
-                numerals.parse_column(cells[place], layout.lines, repr(name), mark, gaps)
-                for name, place in zip(names, places, strict=True)
+                numerals.parse_column(column, layout.lines, repr(name), mark, gaps)
+                for name, column in zip(names, chosen, strict=True)
             ]
         )
         rows = _labels(cells[texts[0]]) if texts else None

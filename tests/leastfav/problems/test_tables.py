@@ -106,6 +106,7 @@ def test_layout_is_inferred(read, text, values, index, columns):
         ("y\n1\n\n2\n3\n", "Line 3 is empty", {"empty_rows": "skip"}, [1, 2, 3]),
         ("y\n\n1\n2\n", "Line 2 is empty", {"empty_rows": "missing"}, [NAN, 1, 2]),
         ("a,b\n1,2\n,\n3,4", "empty_rows", {"empty_rows": "missing"}, [[1, 2], [NAN] * 2, [3, 4]]),
+        ("#,y\n1,5.5\n2,7\n3,6\n", "index = '#'", {"index": 1}, [5.5, 7, 6]),
         (CLEAN, "index = 'year'", {"index": "year"}, FLOW),
         ("x,y\n1,5\n2,7\n3,6\n", "index = false", {"index": False}, [[1, 5], [2, 7], [3, 6]]),
         ("n,y\na,1\nb,2\nTotal,3\n", r"skip = \[-1\]", {"skip": [-1]}, [1, 2]),
@@ -162,6 +163,11 @@ def test_columns_keep_the_order_and_spelling_asked_for(read):
     table = read("# Noise Std,B,c\n1,2,3\n", ["b", "noise_std"])
     assert (table.tolist(), table.columns.tolist()) == ([[2, 1]], ["b", "noise_std"])
     assert read(CLEAN, [2]).shape == (3, 1)
+
+
+def test_other_columns_settle_the_decimal_mark_but_raise_no_doubt(read):
+    assert read("x;y\n0,5;1,120\n1;2,500\n", "y").tolist() == [1.12, 2.5]
+    assert read("x;y\n7;1,120\n8;2,500\n", "x").tolist() == [7, 8]
 
 
 def test_labels_survive_copies_but_not_arithmetic(read):
