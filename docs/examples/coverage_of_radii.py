@@ -52,10 +52,12 @@ def main(repeats=200):
     rows = []
     for law in LAWS:
         for dim, count in SIZES:
-            plain, _ = measure(law, dim, count, "empirical", repeats, plain=True)
+            plain = ""
+            if law == "normal":  # the kindest case
+                plain = f"{measure(law, dim, count, 'empirical', repeats, plain=True)[0]:.1%}"
             ours = (measure(law, dim, count, c, repeats) for c in ("empirical", "ledoit_wolf"))
             cells = (f"{covered:.1%} ({excess:.2f})" for covered, excess in ours)
-            rows.append([law, dim, count, f"{plain:.1%}", *cells])
+            rows.append([law, dim, count, plain, *cells])
     print(lf.format_table(rows, ["law", "d", "N", "plain bootstrap", "empirical", "Ledoit-Wolf"]))
 
 

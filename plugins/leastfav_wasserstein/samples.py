@@ -11,6 +11,7 @@ import leastfav as lf
 from leastfav_wasserstein.gaussian import Gaussian
 from leastfav_wasserstein.labels import label_order
 from leastfav_wasserstein.matrices import ratio, squares
+from leastfav_wasserstein.threads import threads_for
 
 CENTERS = "ledoit_wolf", "empirical"
 FEWEST_FOR_COVERAGE = 5
@@ -90,10 +91,11 @@ class Samples:
             worlds.pop()  # shrinkage leaves the span anyway, and resampling overstates by how much
         repeats = max(200, math.ceil(5 / (1 - confidence)))
         batches = np.array_split(range(repeats), min(repeats, 1 + repeats * size * dim // _CELLS))
-        distances = [
-            np.concatenate([self._relative_distances(draw(len(batch)), truth) for batch in batches])
-            for truth, draw in worlds
-        ]
+        with threads_for(dim):
+            distances = [
+                np.hstack([self._relative_distances(draw(len(batch)), truth) for batch in batches])
+                for truth, draw in worlds
+            ]
         quantiles = np.sort(distances)[:, math.ceil(confidence * (repeats + 1)) - 1]
         return float(quantiles.max()) * scale * math.sqrt(size / count)
 

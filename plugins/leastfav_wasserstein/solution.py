@@ -98,7 +98,7 @@ class WassersteinSolution(lf.Record):
     @functools.cached_property
     def verdict(self) -> saddle.Verdict:
         """`saddle_point`, with its margin and what it rests on."""
-        return saddle.decide(self.problem, self.certificate, self._maximin)
+        return saddle.decide(self.problem, self.certificate, self._first_maximin)
 
     @property
     def saddle_point(self) -> bool | None:
@@ -116,7 +116,7 @@ class WassersteinSolution(lf.Record):
         """The bounds, the verdict and the guarantee, for reading."""
         facts = {
             **self.facts(),
-            "no estimator at all beats": lf.format_bound(self._maximin.lower, upper=False),
+            "no estimator at all beats": lf.format_bound(self._first_maximin.lower, upper=False),
             "saddle point": str(self.verdict),
         }
         return f"{lf.format_table(facts.items())}\n\nGuarantee: {self.guarantee}"
@@ -127,8 +127,12 @@ class WassersteinSolution(lf.Record):
         return f"WassersteinSolution({n} × {m} gain, {bracket})"
 
     @functools.cached_property
+    def _first_maximin(self) -> Certificate:
+        return saddle.first_maximin(self.problem, self.certificate)
+
+    @functools.cached_property
     def _maximin(self) -> Certificate:
-        return saddle.solve_maximin(self.problem, self.certificate)
+        return saddle.final_maximin(self.problem, self._first_maximin)
 
     def _solved_maximin(self) -> Certificate:
         self._maximin.require(self.problem.tol, self._maximin)

@@ -81,9 +81,9 @@ def warm_updates():
             tracker.update(row)
             tracker.predict()
 
-    for radii in (0.1, 0.1), (0.3, 0.3), (1, 1):
-        robust = RobustKalmanFilter(model, *radii)
-        case = f"A certified time-varying step, 9 states, 3 channels, radii {radii[0]:g}"
+    for radius, kind in (0.3, "0.3"), (10, "10 (no saddle point)"):
+        robust = RobustKalmanFilter(model, radius, radius)
+        case = f"A certified time-varying step, 9 states, 3 channels, radii {kind}"
         for how, call in (
             ("streamed", partial(stream, robust)),
             ("in a series", partial(robust.estimate, y)),

@@ -1,5 +1,7 @@
 """Operations on small matrices, as loops: numba compiles array expressions far more slowly."""
 
+import math
+
 import numpy as np
 
 import leastfav as lf
@@ -69,3 +71,16 @@ def side_by_side(left: lf.Array, right: lf.Array) -> lf.Array:
         for j in range(joined.shape[1]):
             joined[i, j] = left[i, j] if j < width else right[i, j - width]
     return joined
+
+
+@helper
+def cholesky(matrix: lf.Array) -> lf.Array:
+    """A factor of a positive definite matrix. Any other gets a factor with no columns."""
+    n, pivots = len(matrix), matrix.copy()
+    if not divide(pivots, np.zeros((n, 0))):
+        return np.zeros((n, 0))
+    factor = np.zeros((n, n))
+    for i in range(n):
+        for j in range(i, n):
+            factor[j, i] = pivots[i, j] / math.sqrt(pivots[i, i])
+    return factor

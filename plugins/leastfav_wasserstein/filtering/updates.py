@@ -95,7 +95,7 @@ class Updater:
     def _solve_warm(
         self, prior: Spread, observation: lf.Array, noise_factor: lf.Array, seen: lf.Mask
     ) -> _Solved | None:
-        """The quick way, which needs a start and a saddle point."""
+        """The quick way, which needs a start."""
         start = self._starts.get(label := seen.tobytes())
         large = observation.size > _LARGEST_GAIN or max(observation.shape) > _LARGEST_SIDE
         if start is None or prior.diffuse.size or large:
@@ -105,12 +105,15 @@ class Updater:
             (observation[seen], noise_factor[seen]) if gaps else (observation, noise_factor)
         )
         radii = self.state_radius, self.noise_radius
-        gain, prices, error, *bounds = compiled("_saddle").solve(
-            sensor, prior.factor, noise, start.gain, start.prices, *radii, self.tol
+        multiplier = (
+            np.zeros(prior.factor.shape) if start.multiplier is None else start.multiplier[0]
+        )
+        gain, prices, multiplier, error, *bounds = compiled("_warm").solve(
+            sensor, prior.factor, noise, start.gain, start.prices, multiplier, *radii, self.tol
         )
         if math.isinf(bounds[0]):
             return None
-        self._starts[label] = Start(gain, prices)
+        self._starts[label] = Start(gain, prices, multiplier[None] if multiplier[0, 0] else None)
         if gaps:
             gain = gain @ np.eye(len(seen))[seen]
         return _Solved(gain, Spread(error, prior.diffuse), *bounds)
@@ -136,7 +139,8 @@ class Updater:
         start = self._starts.get(seen.tobytes()) if warm else None
         found = solve(game, tol=self.tol, start=start, max_iterations=self.max_iterations)
         if not prior.diffuse.size:
-            start = Start(found.gain.copy(), found.prices.copy(), found.multiplier)
+            multiplier = None if found.multiplier is None else found.multiplier.copy()
+            start = Start(found.gain.copy(), found.prices.copy(), multiplier)
             remember(self._starts, seen.tobytes(), start)
         posterior = Spread(_error_factor(game.error_maps(found.gain), found.attack), diffuse)
         bounds = found.upper, found.lower, game.rounding(found.gain)

@@ -46,6 +46,16 @@ def test_a_diffuse_start_is_exact(seed):
     assert "once the diffuse start is over" in str(result.guarantee)
 
 
+def test_a_vague_start_loses_no_digits():
+    still = {"process_cov": 0, "transition": np.eye(4) + 0.1 * np.eye(4, k=1)}
+    vague, diffuse = (
+        RobustKalmanFilter(model(0, 4, 3, changed=still | {"initial_cov": start}), 0, 0)
+        for start in (1e12, "diffuse")
+    )
+    y = series(0, (20, 3))
+    assert_allclose(vague.estimate(y).value[5:], diffuse.estimate(y).value[5:], atol=1e-7)
+
+
 def test_what_is_still_diffuse_has_no_bound():
     trend = level(transition=[[1, 1], [0, 1]], observation=[1, 0])
     result = RobustKalmanFilter(trend, 0.5, 1).estimate([7.0])
@@ -93,8 +103,9 @@ def test_the_bounds_agree_with_an_audit(seed):
     assert_allclose(np.trace(result.filtered_cov, axis1=1, axis2=2), result.risk, rtol=1e-6)
 
 
-def test_the_compiled_update_is_used_and_changes_nothing(monkeypatch):
-    robust, y = RobustKalmanFilter(model(3, steps=30), 0.2, 0.1, tol=1e-9), series(1, (30, 2))
+@pytest.mark.parametrize("radii", [(0.2, 0.1), (3, 3)], ids=["saddle point", "none"])
+def test_the_compiled_update_is_used_and_changes_nothing(radii, monkeypatch):
+    robust, y = RobustKalmanFilter(model(3, steps=30), *radii, tol=1e-8), series(1, (30, 2))
     general, calls = Updater._solve, []
     monkeypatch.setattr(Updater, "_solve", lambda *args: calls.append(1) or general(*args))
     quick = robust.estimate(y)
