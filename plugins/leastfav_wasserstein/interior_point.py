@@ -13,8 +13,9 @@ from leastfav_wasserstein.kronecker import NewtonSystem
 from leastfav_wasserstein.matrices import clipped_root, ratio, squares
 
 _ALWAYS_DIRECT = 150
-_NEVER_DIRECT = 5_000
-"""Bounds on the number of unknowns for forming the Newton matrix. The second means 200 MB."""
+_NEVER_DIRECT = 10_500
+"""Bounds on the number of unknowns for forming the Newton matrix. The second means 1.8 GB."""
+_MOST_WASTED = 20_000
 _PATIENCE = 15
 """How many steps may pass without the gap falling by a tenth."""
 
@@ -38,7 +39,7 @@ def moves(
 
     solver = _LinearSolver(direct=gain.size <= _ALWAYS_DIRECT)
     shrink, milestone, waited = 0.3, math.inf, 0
-    while waited < _PATIENCE:
+    while waited < _PATIENCE and solver.wasted < _MOST_WASTED:
         mean = float(np.vdot(duals.multiplier, defence.slack) + duals.surplus.sum()) / count
         # A barrier far below the certified gap would pin the gain to the curved boundary.
         held = min(max(mean, barrier), (upper - lower) / (10 * count))
@@ -51,8 +52,10 @@ def moves(
         upper, lower = min(upper, defence.risk), max(lower, move.lower)
         shrink, gap = max(0.02, (1 - length) ** 2), upper - lower
         milestone, waited = (gap, 0) if gap < 0.9 * milestone else (milestone, waited + 1)
-        if length > 0.9 and gap > 3 * barrier * count:
-            solver.accuracy = max(solver.accuracy / 4, 1e-4)  # the certificate lags the step
+        if waited or (length > 0.4 and gap > 3 * barrier * count):
+            solver.accuracy = max(solver.accuracy / 4, 1e-4)  # the certificate lags
+        if waited == _PATIENCE // 2:
+            solver.direct = gain.size < _NEVER_DIRECT
 
 
 @attrs.define

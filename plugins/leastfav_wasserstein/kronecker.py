@@ -13,65 +13,80 @@ Operator = Callable[[lf.Array], lf.Array]
 
 @attrs.frozen(eq=False)
 class KroneckerSum:
-    """The symmetric operator X ↦ Σ left·X·right + Σ before·X'·after, each a stack of matrices."""
+    """The symmetric operator X ↦ Σ leftₖ·X·rightₖ + Σ crossedₖ·X'·crossedₚ, for p = partnerₖ."""
 
     left: lf.Array
     right: lf.Array
-    before: lf.Array
-    after: lf.Array
+    crossed: lf.Array
+    partner: list[int]
 
     def __call__(self, x: lf.Array) -> lf.Array:
-        straight = (self.left @ x @ self.right).sum(axis=0)
-        if len(x) < len(x.T):
-            return np.asarray(straight + (self.before @ x.T @ self.after).sum(axis=0))
-        return np.asarray(straight + (self.before @ (x.T @ self.after)).sum(axis=0))
+        image = np.zeros_like(x)
+        for left, right in zip(self.left, self.right, strict=True):
+            image += left @ x @ right
+        for before, p in zip(self.crossed, self.partner, strict=True):
+            after = self.crossed[p]
+            image += before @ x.T @ after if len(x) < len(x.T) else before @ (x.T @ after)
+        return image
 
     def in_bases(self, u: lf.Array, v: lf.Array) -> "KroneckerSum":
         """The same quadratic form in Z, where X = UZV'."""
-        return KroneckerSum(
-            u.T @ self.left @ u, v.T @ self.right @ v, u.T @ self.before @ v, u.T @ self.after @ v
-        )
+        parts = u.T @ self.left @ u, v.T @ self.right @ v, u.T @ self.crossed @ v
+        return KroneckerSum(*parts, self.partner)
 
     def fill(self, matrix: lf.Array) -> None:
-        """Write the operator on row-major vectors into ``matrix``."""
-        _, n, m = self.before.shape
-        entries = matrix.reshape(n, m, n, m, copy=False)
-        entries[...] = _outer_sum(self.left, self.right).transpose(0, 2, 1, 3)
-        entries += _outer_sum(self.before, self.after).transpose(0, 3, 2, 1)
+        """Write the operator on row-major vectors into ``matrix``, a few rows of X at a time."""
+        _, n, m = self.crossed.shape
+        after, height = self.crossed[self.partner], max(1, 2**20 // max(n * m * m, 1))
+        for first in range(0, n, height):
+            rows = slice(first, first + height)
+            block = _outer_sum(self.left[:, rows], self.right).transpose(0, 2, 1, 3)
+            block += _outer_sum(self.crossed[:, rows], after).transpose(0, 3, 2, 1)
+            matrix[first * m : (first + height) * m] = block.reshape(len(block) * m, n * m)
 
-    def pairs(self) -> tuple[lf.Array, lf.Array]:
-        """The entries that tie each Xᵢⱼ to itself, and to Xⱼᵢ."""
-        r = min(self.before.shape[1:])
+    def invert_pairs(self) -> Operator:
+        """The inverse of the 2 × 2 blocks that tie each Xᵢⱼ to itself and to Xⱼᵢ."""
+        r, after = min(self.crossed.shape[1:]), self.crossed[self.partner]
         own = _diagonals(self.left).T @ _diagonals(self.right)
-        # The floor keeps rounding from cancelling an entry that is positive.
-        own = np.maximum(own + (self.before * self.after).sum(axis=0), 1e-3 * own)
-        mirrored = _diagonals(self.before).T @ _diagonals(self.after)
+        # The floors keep rounding from cancelling what is positive.
+        own = np.maximum(own + (self.crossed * after).sum(axis=0), 1e-12 * own)
+        mirrored = _diagonals(self.crossed).T @ _diagonals(after)
         mirrored += (self.left[:, :r, :r] * self.right[:, :r, :r]).sum(axis=0)
-        limit = 0.99 * np.sqrt(own[:r, :r] * own[:r, :r].T)
-        np.fill_diagonal(limit, 0)
-        return own, np.clip(mirrored, -limit, limit)
+        np.fill_diagonal(mirrored, 0)
+        product = own[:r, :r] * own[:r, :r].T
+        limit = np.sqrt(product) * (1 - 1e-14)
+        mirrored = mirrored.clip(-limit, limit)
+        determinant = product - mirrored**2
+        direct, opposite = 1 / own, -mirrored / determinant
+        direct[:r, :r] = own[:r, :r].T / determinant
+
+        def invert(vector: lf.Array) -> lf.Array:
+            x = vector.reshape(own.shape)
+            result = direct * x
+            result[:r, :r] += opposite * x[:r, :r].T
+            return np.ravel(result)
+
+        return invert
 
 
 @attrs.frozen(eq=False)
 class NewtonSystem:
-    """A positive definite system in a matrix X and a few scalars.
+    """A positive definite system in a matrix X, listed row by row, and then a few scalars.
 
-    Its operator on X is ``smooth`` plus that of Σ ½‖W'(XG' + GX')W‖², with one ``weight`` W and
-    one ``normal`` G for each constraint. That second part grows without bound near the solution.
-    ``border`` ties X to each scalar, and ``corner`` the scalars to one another.
+    ``border`` ties X to each scalar, and ``corner`` the scalars to one another. ``bases`` gives
+    U and V in which the ``operator`` is near its 2 × 2 blocks.
     """
 
-    smooth: KroneckerSum
-    weight: lf.Array
-    normal: lf.Array
+    operator: KroneckerSum
     border: lf.Array
     corner: lf.Array
+    bases: Callable[[], tuple[lf.Array, lf.Array]]
 
     def solve_directly(self, rhs: lf.Array) -> lf.Array:
-        """The solution for ``rhs``, which lists X row by row and then the scalars."""
+        """By a factorisation of the whole matrix."""
         size = len(rhs) - len(self.corner)
         matrix = np.empty((len(rhs), len(rhs)))
-        self._with_constraints(slice(None)).fill(matrix[:size, :size])
+        self.operator.fill(matrix[:size, :size])
         matrix[size:, :size] = self.border.reshape(len(self.corner), size)
         matrix[:size, size:] = matrix[size:, :size].T
         matrix[size:, size:] = self.corner
@@ -81,25 +96,16 @@ class NewtonSystem:
     def solve_iteratively(
         self, rhs: lf.Array, accuracy: float, scale: float, limit: int
     ) -> tuple[lf.Array, bool]:
-        """Conjugate gradients, and whether they reached ``accuracy`` within ``limit`` steps.
-
-        They run in bases that make the stiffest constraint ½Σ(Zᵢⱼsⱼ + Zⱼᵢsᵢ)², so that a
-        preconditioner of 2 × 2 blocks takes it in exactly, however stiff it is.
-        """
+        """By conjugate gradients, and whether they reached ``accuracy`` within ``limit`` steps."""
         count, n, m = self.border.shape
-        stiffest = int(np.argmax((self.weight**2).sum(axis=(1, 2))))
-        u, s, v = self._bases(stiffest)
-        rest = self._with_constraints(np.arange(len(self.weight)) != stiffest).in_bases(u, v)
-        border = (u.T @ self.border @ v).reshape(count, -1)
-        invert_pairs, r = _pair_inverse(*rest.pairs(), s), len(s)
+        u, v = self.bases()
+        operator, border = self.operator.in_bases(u, v), (u.T @ self.border @ v).reshape(count, -1)
+        invert_pairs = operator.invert_pairs()
 
         def apply(vector: lf.Array) -> lf.Array:
-            z, scalars = vector[:-count].reshape(n, m), vector[-count:]
-            image, moved = rest(z), z[:, :r] * s
-            moved[:r] += moved[:r].T
-            image[:, :r] += moved * s
-            edge = border @ vector[:-count] + self.corner @ scalars
-            return np.concatenate([image.ravel() + scalars @ border, edge])
+            z, scalars = vector[:-count], vector[-count:]
+            image = operator(z.reshape(n, m)).ravel() + scalars @ border
+            return np.concatenate([image, border @ z + self.corner @ scalars])
 
         # Each scalar moves together with the X that offsets it, which nearly decouples the two.
         offsets = np.hstack([[-invert_pairs(row) for row in border], np.eye(count)])
@@ -113,45 +119,6 @@ class NewtonSystem:
         rhs = np.append(u.T @ rhs[:-count].reshape(n, m) @ v, rhs[-count:])
         found, reached = _conjugate_gradients(apply, precondition, rhs, accuracy, scale, limit)
         return np.append(u @ found[:-count].reshape(n, m) @ v.T, found[-count:]), reached
-
-    def _with_constraints(self, chosen: slice | lf.Mask) -> KroneckerSum:
-        normal, weight = self.normal[chosen], self.weight[chosen]
-        metric = weight @ weight.mT
-        pulled = metric @ normal
-        added = metric, normal.mT @ pulled, pulled, pulled
-        terms = attrs.astuple(self.smooth, recurse=False)
-        return KroneckerSum(*map(np.concatenate, zip(terms, added, strict=True)))
-
-    def _bases(self, constraint: int) -> tuple[lf.Array, lf.Array, lf.Array]:
-        """Bases that diagonalise a constraint and whiten the mean right factor of ``smooth``."""
-        mean_right = np.tensordot(_diagonals(self.smooth.left).sum(axis=1), self.smooth.right, 1)
-        whitener = np.linalg.inv(np.linalg.cholesky(mean_right)).T
-        weight = self.weight[constraint]
-        u, s, vt = np.linalg.svd(weight.T @ self.normal[constraint] @ whitener)
-        return np.linalg.solve(weight.T, u), s, whitener @ vt.T
-
-
-def _pair_inverse(own: lf.Array, mirrored: lf.Array, s: lf.Array) -> Operator:
-    """The inverse of the 2 × 2 blocks on (Zᵢⱼ, Zⱼᵢ), with the constraint's added."""
-    r, products = len(s), np.outer(s, s)
-    square = own[:r, :r]
-    # Expanded, because the constraint's own determinant is zero and would swamp the rest.
-    stiff = square.T * s**2
-    determinant = square * square.T - mirrored * (mirrored + 2 * products) + stiff + stiff.T
-    total = own.copy()
-    total[:, :r] += s**2
-    direct, crossed = 1 / total, -(mirrored + products) / determinant
-    direct[:r, :r] = total[:r, :r].T / determinant
-    np.fill_diagonal(direct, 1 / (square.diagonal() + 2 * s**2))
-    np.fill_diagonal(crossed, 0)
-
-    def invert(vector: lf.Array) -> lf.Array:
-        z = vector.reshape(own.shape)
-        result = direct * z
-        result[:r, :r] += crossed * z[:r, :r].T
-        return result.ravel()
-
-    return invert
 
 
 def _conjugate_gradients(

@@ -12,7 +12,7 @@ import numpy as np
 import leastfav as lf
 from leastfav_wasserstein.game import Defence, Game
 from leastfav_wasserstein.kronecker import KroneckerSum, NewtonSystem
-from leastfav_wasserstein.matrices import inner, ratio
+from leastfav_wasserstein.matrices import inner, ratio, squares
 
 _REACH = 0.95
 """The share of the way to a boundary that a step may go."""
@@ -33,9 +33,8 @@ class _Geometry(NamedTuple):
     """T = (I − P)⁻¹."""
     normals: lf.Array
     """G = MC'/γ, so that a step dA relieves the load P by dA·G' + G·dA'."""
-    weight: lf.Array
     metric: lf.Array
-    """Nesterov and Todd's scaling D = weight·weight', for which DSD = Λ."""
+    """Nesterov and Todd's scaling D, for which DSD = Λ."""
     unit: lf.Array
     """Has unit'·Λ·unit = I."""
     inverse_slack: lf.Array
@@ -87,12 +86,10 @@ def _geometry(game: Game, defence: Defence, multiplier: lf.Array) -> _Geometry:
     products, axes = np.linalg.eigh(root.mT @ multiplier @ root)
     sizes = np.sqrt(np.abs(products))[:, None, :]
     dual_axes = np.linalg.solve(root.mT, axes)
-    weight = dual_axes * np.sqrt(sizes)
     return _Geometry(
         inflation=np.asarray(np.linalg.inv(game.identity - defence.loads)),
         normals=defence.maps @ game.sensor.mT * defence.softness,
-        weight=weight,
-        metric=weight @ weight.mT,
+        metric=dual_axes * sizes @ dual_axes.mT,
         unit=root @ axes / sizes,
         inverse_slack=dual_axes @ dual_axes.mT,
     )
@@ -109,21 +106,41 @@ def _system(game: Game, defence: Defence, duals: Duals, geometry: _Geometry) -> 
     observed = game.observed_factor + normals.mT @ duals.errors
     error_cov, correlation = duals.errors @ duals.errors.mT, duals.errors @ observed.mT
     inflated, reach = inflation @ normals, game.sensor_gram * defence.softness
-    smooth = KroneckerSum(
-        np.concatenate([inflation, error_cov, duals.multiplier]),
-        np.concatenate([observed @ observed.mT, normals.mT @ inflated + reach, game.pool(reach)]),
-        np.concatenate([inflated, correlation]),
-        np.concatenate([correlation, inflated]),
-    )
-    excess, normal = inflation - game.identity, game.pool(normals)
-    pressure = metric @ defence.loads @ metric
+    normal = game.pool(normals)
+    pulled = metric @ normal
+    lefts = np.concatenate([inflation, error_cov, duals.multiplier, metric])
+    smooth = observed @ observed.mT, normals.mT @ inflated + reach, game.pool(reach)
+    rights = np.concatenate([*smooth, normal.mT @ pulled])
+    count, slacks = len(inflation), len(metric)
+    partner = [*range(count, 2 * count), *range(count), *range(2 * count, 2 * count + slacks)]
+    operator = KroneckerSum(lefts, rights, np.concatenate([inflated, correlation, pulled]), partner)
+
+    excess, pressure = inflation - game.identity, metric @ defence.loads
     border = excess @ correlation + error_cov @ inflated + duals.multiplier @ normals
     own = inner(error_cov, excess) + inner(duals.multiplier, defence.loads) + duals.surplus / 2
-    shared = np.einsum("iab,jab->ij", pressure, defence.loads) / 2
-    corner = np.diag(own + (1 - game.movable)) + (
-        shared if game.coupled else np.diag(np.diag(shared))
-    )
-    return NewtonSystem(smooth, geometry.weight, normal, border + pressure @ normal, corner)
+    shared = np.einsum("iab,jba->ij", pressure, pressure) / 2
+    corner = np.diag(own + (1 - game.movable)) + shared * (1 if game.coupled else np.eye(count))
+
+    def bases() -> tuple[lf.Array, lf.Array]:
+        """The slack's term ties a'·dA·g to its mirror image, for pairs of a and g = G'a, and grows
+        without bound. If one source fills the slack alone, so does its own, for the pairs Y and CF.
+        """
+        size = np.sqrt(np.trace(lefts[count:-slacks].sum(axis=0)) / len(game.identity)) / 20
+        stiffness, image = size * metric.sum(axis=0), size * pulled.sum(axis=0)
+        filling = (excess * duals.multiplier).sum(axis=(1, 2)) / squares(metric).max()
+        if filling[j := filling.argmax()] > 0.7:
+            stiffness, image = stiffness + error_cov[j], image + correlation[j]
+        mean_right = np.tensordot(np.einsum("kii", lefts[:-slacks]), rights[:-slacks], 1)
+        return _paired_bases(stiffness, image, mean_right)
+
+    return NewtonSystem(operator, border + pressure @ pulled, corner, bases)
+
+
+def _paired_bases(left: lf.Array, image: lf.Array, right: lf.Array) -> tuple[lf.Array, lf.Array]:
+    """U and V that make U'·left·U and V'·right·V the identity, and U'·image·V diagonal."""
+    u, v = (np.linalg.inv(np.linalg.cholesky(metric)).T for metric in (left, right))
+    left_axes, _, right_axes = np.linalg.svd(u.T @ image @ v)
+    return u @ left_axes, v @ right_axes.T
 
 
 def _line_search(

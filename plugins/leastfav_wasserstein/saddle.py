@@ -35,10 +35,22 @@ class Verdict(lf.Record):
         return f"{ANSWERS[self.exists]} (margin {self.margin:.2g})"
 
 
-def solve_maximin(problem: Problem, start: Start | Certificate | None) -> Certificate:
-    """The paper's (35). Where the solution is unique it is found tightly, for the margin's sake."""
-    start = start and Start(start.gain, start.prices)
+def first_maximin(problem: Problem, affine: Certificate) -> Certificate:
+    """The paper's (35), solved as far as the verdict usually needs.
+
+    That is tightly for the sake of Theorem 3.6's margin, and roughly where the solve is slow.
+    """
+    if not problem.definite and 0 in (problem.signal.radius, problem.noise.radius):
+        return affine  # with one source to move, there is nothing to couple
+    start = Start(affine.gain, affine.prices)
+    if _slow(problem):
+        return attrs.evolve(problem, tol=1e-2).solve(_uncoupled(problem), start)
     return problem.solve(_uncoupled(problem), start, aim=_TIGHT if problem.definite else 1)
+
+
+def final_maximin(problem: Problem, first: Certificate) -> Certificate:
+    """The paper's (35), solved to the problem's tolerance if that can be done."""
+    return _refined(problem, _uncoupled(problem), first, problem.tol)
 
 
 def sufficient_condition(problem: Problem) -> bool:
@@ -53,14 +65,15 @@ def decide(problem: Problem, affine: Certificate, maximin: Certificate) -> Verdi
     if problem.definite:
         margin, error = _margin(uncoupled, maximin)
         if abs(margin) <= error and not certain:
-            maximin = problem.solve(uncoupled, maximin, aim=_TIGHTEST)
+            maximin = _refined(problem, uncoupled, maximin, _TIGHTEST)
             margin, error = _margin(uncoupled, maximin)
         if certain or abs(margin) > error or maximin.upper >= affine.lower:
             exists = certain or (margin > 0 if abs(margin) > error else None)
             return Verdict(exists=exists, margin=margin, error=error, basis="matrix")
-    if maximin.upper >= affine.lower and not certain:
-        affine = _better(affine, problem.solve(problem.game(), affine, aim=_TIGHT))
-        maximin = _better(maximin, problem.solve(uncoupled, maximin, aim=_TIGHT))
+    for tol in (1e-4, problem.tol / 4) if _slow(problem) else (_TIGHT,):
+        if maximin.upper >= affine.lower and not certain:
+            affine = _refined(problem, problem.game(), affine, tol)
+            maximin = _refined(problem, uncoupled, maximin, tol)
     least = (maximin.lower - affine.upper) / affine.upper
     most = min(maximin.upper - affine.lower, 0) / affine.upper
     agree = certain or attrs.evolve(affine, lower=maximin.lower).meets(problem.tol)
@@ -107,8 +120,16 @@ def _sufficient_product(problem: Problem) -> float:
     return math.prod(float(np.linalg.norm(ball.center.factor, -2)) for ball in balls)
 
 
-def _better(first: Certificate, second: Certificate) -> Certificate:
-    return min(first, second, key=lambda certificate: certificate.upper - certificate.lower)
+def _slow(problem: Problem) -> bool:
+    """Whether the maximin problem is both degenerate and too large for quick direct steps."""
+    return not problem.definite and problem.matrix.size > 1_000
+
+
+def _refined(problem: Problem, game: Game, known: Certificate, tol: float) -> Certificate:
+    if known.meets(tol):
+        return known
+    found = attrs.evolve(problem, tol=tol).solve(game, known)
+    return min(known, found, key=lambda certificate: certificate.upper - certificate.lower)
 
 
 def _margin(game: Game, maximin: Certificate) -> tuple[float, float]:

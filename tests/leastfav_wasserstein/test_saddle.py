@@ -36,11 +36,14 @@ def test_without_a_signal_in_y_there_is_always_a_saddle_point():
     assert estimator.critical_noise_radius() == math.inf
 
 
-def test_singular_covariances_are_judged_by_the_two_values():
-    solution = few_samples(6, 3).estimator().solve()
+@pytest.mark.parametrize(("dim", "samples"), [(6, 3), (32, 10)])
+def test_singular_covariances_are_judged_by_the_two_values(dim, samples):
+    solution = few_samples(dim, samples, identity=True).estimator().solve()
     verdict = solution.verdict
     assert (verdict.exists, verdict.basis) == (False, "values")
-    assert verdict.margin == pytest.approx(solution.maximin_risk / solution.risk - 1, abs=3e-6)
+    margin = solution.maximin_risk / solution.risk - 1
+    assert verdict.margin == pytest.approx(margin, abs=verdict.error + 1e-6)
+    assert verdict.error < 0.011
 
 
 def test_the_means_move_only_without_a_saddle_point():

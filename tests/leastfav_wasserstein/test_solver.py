@@ -11,7 +11,7 @@ from threadpoolctl import threadpool_info, threadpool_limits
 from leastfav_wasserstein.kronecker import KroneckerSum, NewtonSystem
 from leastfav_wasserstein.solver import solve
 from leastfav_wasserstein.starts import Start
-from tests.leastfav_wasserstein.problems import awkward, few_samples, paper
+from tests.leastfav_wasserstein.problems import awkward, few_samples, paper, rotation
 
 SEEDS = range(1_000) if os.environ.get("LEASTFAV_ALL_SEEDS") else range(0, 1_000, 5)
 
@@ -36,6 +36,14 @@ def test_awkward_problems_converge_without_the_newton_matrix(seed):
 @pytest.mark.parametrize("share", [0.01, 0.5])
 def test_fewer_samples_than_channels(identity, share):
     assert_converged(few_samples(40, 12, share, identity=identity).estimator().solve())
+
+
+@pytest.mark.parametrize("known", ["signal", "noise"])
+def test_a_singular_covariance_beside_a_known_one(known):
+    exact = {f"{known}_cov": getattr(paper(32), f"{known}_cov"), f"{known}_radius": 0}
+    solution = few_samples(32, 10, 1)._replace(**exact).estimator().solve()
+    assert_converged(solution)
+    assert solution.maximin_risk == solution.risk_lower
 
 
 @pytest.mark.parametrize("radius", [0.2, 4])
@@ -65,20 +73,14 @@ def test_overlapping_solves_leave_the_blas_threads_as_they_were():
         assert threadpool_info() == before
 
 
-@pytest.mark.parametrize(("n", "m", "constraints"), [(3, 5, 1), (5, 3, 1), (4, 4, 2)])
-def test_both_linear_solvers_agree(n, m, constraints):
+@pytest.mark.parametrize(("n", "m"), [(3, 5), (5, 3), (4, 4)])
+def test_both_linear_solvers_agree(n, m):
     rng = np.random.default_rng(0)
     left, right = (rng.standard_normal((2, k, 3 * k)) for k in (n, m))
-    before, after = rng.standard_normal((2, n, m))
-    system = NewtonSystem(
-        KroneckerSum(
-            left @ left.mT, right @ right.mT, np.array([before, after]), np.array([after, before])
-        ),
-        weight=rng.standard_normal((constraints, n, n)),
-        normal=rng.standard_normal((constraints, n, m)),
-        border=rng.standard_normal((2, n, m)),
-        corner=10 * np.eye(2),
-    )
+    crossed, border = rng.standard_normal((2, 2, n, m))
+    operator = KroneckerSum(left @ left.mT, right @ right.mT, crossed, partner=[1, 0])
+    bases = rotation(rng, n), rotation(rng, m)
+    system = NewtonSystem(operator, border, 10 * np.eye(2), lambda: bases)
     rhs = rng.standard_normal(n * m + 2)
     found, reached = system.solve_iteratively(rhs, 1e-10, np.inf, 100)
     assert reached
