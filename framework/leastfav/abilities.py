@@ -121,17 +121,21 @@ def require(model: object, *abilities: type, by: str) -> None:
     """Refuse a model that has none of ``abilities``, naming installed components that do."""
     if isinstance(model, abilities):
         return
-    from leastfav.registry import default_registry
-
-    able = sorted(
-        component.name
-        for component in default_registry().components
-        if isinstance(component.factory, type) and issubclass(component.factory, abilities)
-    )
     needed = " or ".join(map(_describe, abilities))
     raise MissingAbilityError(
         f"{by} needs {needed}, and {type(model).__name__} does not offer that. "
-        f"Installed components that do: {', '.join(able) or 'none'}."
+        f"Installed components that do: {', '.join(installed_with(*abilities)) or 'none'}."
+    )
+
+
+def installed_with(*abilities: type) -> list[str]:
+    """The names of the installed components that have any of ``abilities``."""
+    from leastfav.registry import default_registry
+
+    return sorted(
+        component.name
+        for component in default_registry().components
+        if isinstance(component.factory, type) and issubclass(component.factory, abilities)
     )
 
 

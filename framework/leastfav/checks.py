@@ -9,7 +9,7 @@ import attrs
 import numpy as np
 from numpy.typing import NDArray
 
-from leastfav.errors import InputError, LimitError
+from leastfav.errors import InputError, LimitError, MissingAbilityError
 
 Array: TypeAlias = NDArray[np.float64]
 Mask: TypeAlias = NDArray[np.bool_]
@@ -185,8 +185,13 @@ def as_covariance(value: Any, name: str) -> Array:
 def instance_of(value: Any, name: str, kind: type, example: str) -> None:
     """Refuse a ``value`` that is not a ``kind``, offering an ``example`` of one."""
     if not isinstance(value, kind):
+        from leastfav.abilities import installed_with
+
         arrived = f"the class {value.__name__}" if isinstance(value, type) else type(value).__name__
-        raise InputError(f"{name} must be a {kind.__name__}, such as {example}, not {arrived}.")
+        message = f"{name} must be a {kind.__name__}, such as {example}, not {arrived}."
+        if able := ", ".join(installed_with(kind)):
+            raise MissingAbilityError(f"{message} Installed components that are one: {able}.")
+        raise InputError(message)
 
 
 def within_memory(shape: Sequence[int], what: str, remedy: str) -> None:

@@ -79,11 +79,7 @@ class ConformityMinimax(lf.Estimator):
     max_iterations: int = attrs.field(default=10_000, converter=_as_max_iterations, kw_only=True)
 
     def __attrs_post_init__(self) -> None:
-        if not isinstance(self.uncertainty, lf.Box | lf.FiniteSet):
-            raise lf.MissingAbilityError(
-                "uncertainty must name the model's parameters: give a Box, a box.grid(...) or a "
-                f"FiniteSet, not {type(self.uncertainty).__name__}."
-            )
+        lf.require(self.uncertainty, lf.Box, lf.FiniteSet, by="ConformityMinimax's uncertainty")
         lf.column_order(self.model, self.uncertainty.parameters, by="ConformityMinimax")
         if isinstance(self.uncertainty, lf.Box):
             lf.Cube.check(self.uncertainty)

@@ -137,6 +137,7 @@ class MomentBound(BundledIndex):
             raise lf.InputError("MomentBound takes either equals, or at_least, at_most or both.")
 
     def check(self, model: Any) -> None:
+        lf.require(model, lf.ParametricModel, by="MomentBound")
         self.moment.check_names(model.parameters)
 
     def constraint_on(self, evaluation: lf.Evaluation) -> lf.Constraint:
