@@ -4,7 +4,7 @@ from importlib import import_module
 from types import ModuleType
 from typing import TYPE_CHECKING
 
-from leastfav import checks
+from leastfav import checks, plots
 from leastfav.abilities import (
     Cutoff,
     HasCdf,
@@ -26,6 +26,7 @@ from leastfav.batching import evaluate_batched
 from leastfav.checks import Array, Labels, Mask, Seed
 from leastfav.conic import conic_solver, solve_conic
 from leastfav.constraints import Constraint, Convex, Evidence, Exactly, Rows, Support
+from leastfav.display import Readable, Table, format_bound, labelled_table
 from leastfav.errors import (
     ContradictionError,
     ConvergenceError,
@@ -45,6 +46,7 @@ from leastfav.indices import ConformityIndex
 from leastfav.models import LinearModel, Model, ParametricModel
 from leastfav.parallel_model import ParallelModel
 from leastfav.parts import Part, argument_names, parameters_of
+from leastfav.problems import Problem, load_problem, read_csv
 from leastfav.records import Record, from_json, load
 from leastfav.registry import (
     Component,
@@ -55,7 +57,7 @@ from leastfav.registry import (
     default_registry,
     plugins,
 )
-from leastfav.results import Estimate, Guarantee, Report, format_bound, format_table, labelled_table
+from leastfav.results import Estimate, Guarantee, Report, format_table
 from leastfav.search.cube import Cube
 from leastfav.search.evolution import evolve
 from leastfav.search.newton import climb, onto_faces
@@ -115,7 +117,9 @@ __all__ = [
     "PluginError",
     "Prediction",
     "Predicts",
+    "Problem",
     "Quantity",
+    "Readable",
     "Record",
     "Registrar",
     "Registry",
@@ -129,6 +133,7 @@ __all__ = [
     "StudyRow",
     "Support",
     "Survey",
+    "Table",
     "Target",
     "UnavailableError",
     "UncertaintySet",
@@ -150,11 +155,14 @@ __all__ = [
     "import_extra",
     "labelled_table",
     "load",
+    "load_problem",
     "maximize_likelihood",
     "normal_interval",
     "onto_faces",
     "parameters_of",
+    "plots",
     "plugins",
+    "read_csv",
     "require",
     "solve_conic",
     "study",

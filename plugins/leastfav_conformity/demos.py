@@ -1,5 +1,6 @@
 """The examples behind ``leastfav demo``. They reach the other plugins by name."""
 
+from functools import partial
 from importlib.resources import files
 from typing import Any
 
@@ -8,8 +9,10 @@ import numpy as np
 import leastfav as lf
 from leastfav import Array
 from leastfav_conformity.estimator import ConformityMinimax
+from leastfav_conformity.plots import plot_edf, plot_prior
 
 _RATIOS = [0.1, 0.5, 0.9]
+_NILE_YEARS = range(1871, 1971)
 
 
 def example_data(name: str) -> Array:
@@ -36,7 +39,12 @@ def nile() -> lf.Report:
         f"The level in 1970 was {last.value[0]:.0f}, with a 95% band from {last.lower[0]:.0f} to "
         f"{last.upper[0]:.0f} that allows for both unknowns.",
     ]
-    return lf.Report(text="\n\n".join(text), results={"estimate": result, "last_level": last})
+    prior = partial(plot_prior, estimator, flow, result=result)
+    report = lf.Report(text="\n\n".join(text), results={"estimate": result, "last_level": last})
+    return report.drawn_as(
+        lf.plots.titled("The level of the Nile", partial(_plot_level, estimator, flow)),
+        lf.plots.titled("The worst prior that fits the data", prior),
+    )
 
 
 def kalman() -> lf.Report:
@@ -57,7 +65,12 @@ def kalman() -> lf.Report:
         "moments": lf.create("kalman_moments", noise_std=0.5),
     }
     title = "X[t] = a X[t-1] + b V[t], seen in noise 1,001 times. The truth is a = -0.1, b = 0.1."
-    return _comparison(title, y, "for", minimax, baselines)
+    first, second = minimax.values()
+    return _comparison(title, y, "for", minimax, baselines).drawn_as(
+        lf.plots.titled("The estimate of b", partial(_plot_path, first, y, "b", 0.1)),
+        lf.plots.titled("For the parameters, at ratio 0.5", partial(plot_prior, first, y)),
+        lf.plots.titled("For the state, at ratio 0.5", partial(plot_prior, second, y)),
+    )
 
 
 def multiplicative() -> lf.Report:
@@ -72,7 +85,28 @@ def multiplicative() -> lf.Report:
         "moments": lf.create("multiplicative_moments"),
     }
     title = "Y = a X + V with X uniform on [0, 1], 20 times. The truth is a = 2."
-    return _comparison(title, y, "under", minimax, baselines)
+    first, second = minimax.values()
+    return _comparison(title, y, "under", minimax, baselines).drawn_as(
+        lf.plots.titled("Under the likelihood", partial(_plot_path, first, y, "a", 2)),
+        lf.plots.titled("Under the likelihood, at ratio 0.5", partial(plot_prior, first, y)),
+        lf.plots.titled("Under the EDF", partial(_plot_path, second, y, "a", 2)),
+        lf.plots.titled("Under the EDF, at ratio 0.5", partial(plot_edf, second, y)),
+    )
+
+
+def _plot_level(estimator: ConformityMinimax, flow: Array, ax: lf.plots.Axes) -> None:
+    band = estimator.band(flow, "state")
+    ax.plot(_NILE_YEARS, flow, ".", color=lf.plots.GRAY, ms=5, label="measured")
+    lf.plots.curve(ax, _NILE_YEARS, band.value, band.limits(), label="level")
+    lf.plots.finish(ax, "year", "flow at Aswan (10⁸ m³)")
+
+
+def _plot_path(
+    estimator: ConformityMinimax, y: Array, name: str, truth: float, ax: lf.plots.Axes
+) -> None:
+    estimator.path(y, ratio=np.linspace(0.05, 0.95, 19)).plot(ax, parameter=name)
+    ax.axhline(truth, color=lf.plots.color(2), lw=3, alpha=0.5, zorder=1, label="truth")
+    lf.plots.finish(ax)
 
 
 def _comparison(

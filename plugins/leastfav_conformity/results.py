@@ -1,6 +1,7 @@
 """What `ConformityMinimax` returns."""
 
 from collections.abc import Iterator, Mapping
+from functools import partial
 from typing import Any
 
 import attrs
@@ -8,6 +9,8 @@ import numpy as np
 
 import leastfav as lf
 from leastfav import Array
+
+_WORST_ERROR = "± worst-case error"
 
 
 @attrs.frozen(eq=False, kw_only=True)
@@ -24,7 +27,7 @@ class LeastFavorable(lf.Record):
 
 
 @attrs.frozen(eq=False, kw_only=True)
-class ParameterTable(lf.Record):
+class ParameterTable(lf.Readable, lf.Record):
     """Each parameter's own answer, in the order of the set's parameters."""
 
     names: tuple[str, ...]
@@ -45,6 +48,12 @@ class ParameterTable(lf.Record):
             "lowest kept": self.lowest,
             "highest kept": self.highest,
         }
+
+    def sections(self) -> list[lf.Table]:
+        return [lf.labelled_table(self.names, self.columns())]
+
+    def headline(self) -> str:
+        return ", ".join(map("{}={:.6g}".format, self.names, self.estimate))
 
     def to_pandas(self) -> Any:
         return lf.import_extra("pandas", "pandas").DataFrame(self.columns(), self.names, copy=True)
@@ -86,9 +95,22 @@ class ConformityEstimate(lf.Estimate):
     def columns(self) -> Mapping[str, Array]:
         return self.parameters.columns() if self._estimates_parameters else super().columns()
 
-    def tables(self) -> list[str]:
-        table = lf.labelled_table(self.parameters.names, self.parameters.columns())
-        return [table] if self._estimates_parameters else [*super().tables(), table]
+    def tables(self) -> list[lf.Table]:
+        own = self.parameters.sections()
+        return own if self._estimates_parameters else [*super().tables(), *own]
+
+    def limits(self) -> lf.plots.Limits | None:
+        """For parameters only: any other target has one bound, on the sum over its entries."""
+        table = self.parameters
+        if not self.names or not set(self.names) <= set(table.names):
+            return None
+        errors = table.worst_error[[table.names.index(name) for name in self.names]]
+        return lf.plots.Limits.around(self.value, errors, _WORST_ERROR)
+
+    def panels(self, estimator: Any = None, y: Any = None) -> list[lf.plots.Panel]:
+        from leastfav_conformity.plots import explanations
+
+        return [self.plot, *explanations(estimator, y, self)]
 
     def facts(self) -> Mapping[str, object]:
         lower = lf.format_bound(self.risk_lower, upper=False)
@@ -116,7 +138,7 @@ class ConformityEstimate(lf.Estimate):
 
 
 @attrs.frozen(eq=False, kw_only=True)
-class ConformityPath(lf.Record):
+class ConformityPath(lf.Readable, lf.Record):
     """One result for each level of a setting: a sequence of `ConformityEstimate`."""
 
     setting: str
@@ -143,9 +165,41 @@ class ConformityPath(lf.Record):
             f"estimate of {name}": column for name, column in named.items()
         }
 
-    def summary(self) -> str:
+    def sections(self) -> list[lf.Table]:
         columns = self.columns()
-        return lf.format_table(zip(*columns.values(), strict=True), list(columns))
+        return [lf.Table(zip(*columns.values(), strict=True), list(columns))]
+
+    def headline(self) -> str:
+        ends = f"from {self.levels.min():g} to {self.levels.max():g}"
+        return f"{len(self)} results, {self.setting} {ends}"
+
+    def plot(
+        self, ax: lf.plots.Axes | None = None, *, parameter: str | None = None
+    ) -> lf.plots.Axes:
+        """One parameter's estimate and worst-case error against the level; by default the first."""
+        names = self[0].parameters.names
+        if (name := names[0] if parameter is None else parameter) not in names:
+            raise lf.unknown_name("parameter", name, names)
+        tables = [result.parameters for result in self]
+        estimates, errors, likeliest = np.array(
+            [(t.estimate, t.worst_error, t.maximum_likelihood) for t in tables]
+        ).T[names.index(name)]
+        ax = lf.plots.axes(ax)
+        limits = lf.plots.Limits.around(estimates, errors, _WORST_ERROR)
+        lf.plots.curve(ax, self.levels, estimates, limits)
+        ax.axhline(likeliest[0], color=lf.plots.INK, ls="--", lw=1, label="maximum likelihood")
+        return lf.plots.finish(ax, self.setting, name)
+
+    def plot_risk(self, ax: lf.plots.Axes | None = None) -> lf.plots.Axes:
+        """The bound on the target's mean square error against the level."""
+        ax = lf.plots.axes(ax)
+        lf.plots.curve(ax, self.levels, self.risk, label="certified bound")
+        ax.update_datalim([(self.levels[0], 0)])
+        return lf.plots.finish(ax, self.setting, "worst-case mean square error")
+
+    def panels(self, estimator: Any = None, y: Any = None) -> list[lf.plots.Panel]:
+        names = self[0].parameters.names[:8]
+        return [*(partial(self.plot, parameter=name) for name in names), self.plot_risk]
 
     def to_pandas(self) -> Any:
         return lf.import_extra("pandas", "pandas").DataFrame(self.columns()).set_index(self.setting)
@@ -158,9 +212,6 @@ class ConformityPath(lf.Record):
 
     def __len__(self) -> int:
         return len(self.results)
-
-    def __str__(self) -> str:
-        return self.summary()
 
 
 @attrs.frozen(eq=False, kw_only=True)
@@ -176,3 +227,6 @@ class Band(lf.Estimate):
 
     def columns(self) -> Mapping[str, Array]:
         return {"estimate": self.value, "lower": self.lower, "upper": self.upper}
+
+    def limits(self) -> lf.plots.Limits:
+        return lf.plots.Limits(self.lower, self.upper, f"{100 * self.level:g}% band")

@@ -1,5 +1,6 @@
 """``leastfav demo shrinkage``: what is guaranteed, beside what simulation delivers."""
 
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -9,8 +10,11 @@ from leastfav_shrinkage.autoregressive import AutoregressiveNoise
 from leastfav_shrinkage.estimator import Shrinkage
 from leastfav_shrinkage.noise import ConditionallyGaussian
 from leastfav_shrinkage.ornstein_uhlenbeck import OrnsteinUhlenbeckLevy
+from leastfav_shrinkage.plots import plot_shrinkage
 
 Table = dict[str, lf.Array]
+
+_AUTOREGRESSIVE = AutoregressiveNoise(dim=20, max_correlation=0.5)
 
 
 def shrinkage_demo() -> lf.Report:
@@ -36,7 +40,20 @@ def shrinkage_demo() -> lf.Report:
         ),
     }
     text = "\n\n".join(f"{title}\n\n{_format(table)}" for title, table in sections.values())
-    return lf.Report(text=text, results={name: table for name, (_, table) in sections.items()})
+    tables = {name: table for name, (_, table) in sections.items()}
+    estimator, theta = _autoregressive_problem()
+    sample = _AUTOREGRESSIVE.simulate(theta, rng, correlation=0.5)
+    falls = partial(_plot_falls, tables["autoregressive"], "correlation")
+    return lf.Report(text=text, results=tables).drawn_as(
+        lf.plots.titled(
+            "At θ = 0, which James-Stein is not told", partial(_plot_risks, tables["risk"])
+        ),
+        lf.plots.titled("One sample in AR(1) noise", partial(plot_shrinkage, estimator, sample)),
+        lf.plots.titled("AR(1) noise", falls),
+        lf.plots.titled(
+            "Ornstein-Uhlenbeck noise", partial(_plot_falls, tables["jumps"], "reversion")
+        ),
+    )
 
 
 def _risk_figure(rng: np.random.Generator) -> Table:
@@ -60,12 +77,15 @@ def _risk_figure(rng: np.random.Generator) -> Table:
     return _by_column(rows)
 
 
+def _autoregressive_problem() -> tuple[Shrinkage, lf.Array]:
+    return Shrinkage(_AUTOREGRESSIVE, lf.Ball(radius=3)), np.full(20, 3 / 20**0.5)
+
+
 def _autoregressive(rng: np.random.Generator) -> Table:
-    model = AutoregressiveNoise(dim=20, max_correlation=0.5)
-    estimator, theta = Shrinkage(model, lf.Ball(radius=3)), np.full(20, 3 / 20**0.5)
+    estimator, theta = _autoregressive_problem()
     rows = []
     for correlation in (-0.5, 0, 0.5):
-        y = model.simulate(theta, rng, correlation=correlation, size=20_000)
+        y = _AUTOREGRESSIVE.simulate(theta, rng, correlation=correlation, size=20_000)
         rows.append({"correlation": correlation, **_compare(estimator, y, theta)})
     return _by_column(rows)
 
@@ -120,3 +140,24 @@ def _by_column(rows: list[dict[str, Any]]) -> Table:
 def _format(table: Table) -> str:
     rows = ([f"{cell:.4g}" for cell in row] for row in zip(*table.values(), strict=True))
     return lf.format_table(rows, list(table))
+
+
+def _plot_risks(table: Table, ax: lf.plots.Axes) -> None:
+    for place, name in enumerate(["default", "paper", "James-Stein+", "James-Stein"]):
+        lf.plots.curve(ax, table["p"], table[name], label=name, place=place)
+    ax.set(xscale="log", ylim=(0, 2.1))
+    ax.set_xticks(table["p"], [f"{dim:g}" for dim in table["p"]])
+    ax.minorticks_off()
+    lf.plots.finish(ax, "dimension p, which is also the unshrunk risk", "mean square error")
+
+
+def _plot_falls(table: Table, setting: str, ax: lf.plots.Axes) -> None:
+    cases = [f"{value:g}" for value in table[setting]]
+    pairs = [("simulated", "guaranteed"), ("paper gives", "paper claims")]
+    for place, (found, claimed) in enumerate(pair for pair in pairs if pair[0] in table):
+        lf.plots.dots(ax, cases, table[found], label=found, place=place)
+        lf.plots.dots(
+            ax, cases, table[claimed], label=claimed, place=place, marker="|", ms=11, mew=2
+        )
+    ax.axvline(0, color=lf.plots.GRAY, lw=1)
+    lf.plots.finish(ax, "fall in mean square error", setting)

@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Mapping
+from functools import partial
 from typing import Any, Literal, NamedTuple
 
 import attrs
@@ -29,6 +30,13 @@ class ShrinkageEstimate(lf.Estimate):
         improvement = lf.format_bound(self.improvement, upper=False)
         facts: dict[str, object] = {"improvement": improvement, "threshold": self.threshold}
         return facts if self.factor.ndim else facts | {"factor": float(self.factor)}
+
+    def panels(self, estimator: Any = None, y: Any = None) -> list[lf.plots.Panel]:
+        from leastfav_shrinkage.plots import plot_shrinkage
+
+        if isinstance(estimator, Shrinkage):
+            return [partial(plot_shrinkage, estimator, y)]
+        return [self.plot]
 
 
 class _Plan(NamedTuple):

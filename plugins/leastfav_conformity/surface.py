@@ -1,0 +1,116 @@
+"""The likelihood along one or two parameters, for drawing. It is maximised over the others."""
+
+from collections.abc import Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+
+import leastfav as lf
+from leastfav import Array
+from leastfav_conformity import finite
+from leastfav_conformity.solver.cuts import Indices
+
+DEPTH = 8
+"""How far below its maximum the log-likelihood is still worth seeing."""
+_MAX_ZOOMS = 8
+
+
+class Surface(NamedTuple):
+    """``heights`` on the mesh of ``ticks``; or, for listed nodes, one for each tick."""
+
+    ticks: list[Array]
+    heights: Array
+    is_mesh: bool
+
+
+def surface(
+    model: lf.ParametricModel,
+    y: Any,
+    where: lf.Box | lf.FiniteSet,
+    shown: Sequence[int],
+    marks: Array,
+) -> Surface:
+    """Around the peak and the nodes ``marks``, of which the first is the likeliest.
+
+    ``shown`` and the columns of ``marks`` follow the set's parameters.
+    """
+    if isinstance(where, lf.Box):
+        return _on_box(lf.Cube(model, y, where), shown, marks)
+    heights = finite.evaluate(model, y, where).log_likelihood
+    if not isinstance(where, lf.Grid):
+        points, owners = np.unique(where.nodes[:, shown], axis=0, return_inverse=True)
+        profile = np.full(len(points), -np.inf)
+        np.maximum.at(profile, owners.ravel(), heights)
+        return Surface(list(points.T), profile, is_mesh=False)
+    stacked = np.moveaxis(heights.reshape(where.shape), shown, range(len(shown)))
+    profile = stacked.reshape(*stacked.shape[: len(shown)], -1).max(axis=-1)
+    ticks = [np.unique(where.nodes[:, axis]) for axis in shown]
+    windows = []
+    for axis, tick, (first, last) in zip(shown, ticks, _bulk(profile), strict=True):
+        marked = np.searchsorted(tick, marks[:, axis]).clip(max=len(tick) - 1)
+        first, last = min(first, marked.min()), max(last, marked.max())
+        margin = 1 + (last - first) // 20
+        windows.append(slice(max(first - margin, 0), last + margin + 1))
+    cropped = [tick[window] for tick, window in zip(ticks, windows, strict=True)]
+    return Surface(cropped, profile[tuple(windows)], is_mesh=True)
+
+
+def _on_box(cube: lf.Cube, shown: Sequence[int], marks: Array) -> Surface:
+    """Zoom in on the bulk of the likelihood, and then reach out to the marks."""
+    axes = (np.cumsum(cube.free) - 1)[list(shown)]
+    points = cube.points(marks[:, cube.order])
+    # A profile costs a climb at each point, so it gets fewer.
+    count = 161 if len(axes) == 1 else 71 if cube.dim == 2 else 35
+
+    def lay(windows: Array, size: int) -> list[Array]:
+        return [
+            np.union1d(np.linspace(low, high, size), points[0, axis])
+            for (low, high), axis in zip(windows, axes, strict=True)
+        ]
+
+    windows = np.tile([0.0, 1.0], (len(axes), 1))
+    for _ in range(_MAX_ZOOMS):
+        ticks = lay(windows, count // 3)
+        ends = _bulk(_profile(cube, axes, ticks, points))
+        before = np.ptp(windows, axis=1)
+        windows = np.array([tick[end] for tick, end in zip(ticks, ends, strict=True)])
+        if (np.ptp(windows, axis=1) > before / 2).all():
+            break
+    spanned = np.vstack([windows.T, points[:, axes]])
+    margin = np.ptp(spanned, axis=0) / 20
+    wide = np.column_stack([spanned.min(axis=0) - margin, spanned.max(axis=0) + margin]).clip(0, 1)
+    ticks = [
+        np.union1d(fine, coarse[(coarse < fine[0]) | (coarse > fine[-1])])
+        for fine, coarse in zip(lay(windows, count), lay(wide, count // 2), strict=True)
+    ]
+    values = [
+        cube.box.from_unit(np.tile(tick[:, None], len(cube.free)))[:, axis]
+        for tick, axis in zip(ticks, shown, strict=True)
+    ]
+    return Surface(values, _profile(cube, axes, ticks, points), is_mesh=True)
+
+
+def _profile(cube: lf.Cube, axes: Indices, ticks: Sequence[Array], marks: Array) -> Array:
+    """At each point of the mesh, the other parameters climb from the best of the marks."""
+    mesh = np.stack(np.meshgrid(*ticks, indexing="ij"), axis=-1).reshape(-1, len(axes))
+    others = np.setdiff1d(np.arange(cube.dim), axes)
+
+    def height(rest: Array, owners: Indices) -> Array:
+        points = np.empty((len(rest), cube.dim))
+        points[:, axes], points[:, others] = mesh[owners], rest
+        return cube.log_likelihood(points)
+
+    everyone = np.arange(len(mesh))
+    starts = marks[: 4 if len(others) else 1, others]
+    heights = np.array([height(np.tile(start, (len(mesh), 1)), everyone) for start in starts])
+    best = heights[0]
+    if len(others):
+        best = lf.climb(height, starts[heights.argmax(axis=0)], tol=1e-2, max_stages=3).values
+    return np.asarray(best).reshape([len(tick) for tick in ticks])
+
+
+def _bulk(heights: Array) -> Indices:
+    """Along each axis, the first and last position of a window that holds all that is high."""
+    high = np.argwhere(heights >= heights.max() - DEPTH)
+    last = np.array(heights.shape) - 1
+    return np.column_stack([(high.min(axis=0) - 1).clip(0), (high.max(axis=0) + 1).clip(max=last)])
