@@ -15,7 +15,6 @@ Indices = NDArray[np.intp]
 
 _EPS = float(np.finfo(float).eps)
 _SAME = 64 * _EPS  # values this close, relative to the largest node, differ only by rounding
-_MARGIN = 1e-9  # the share of the budget left unspent, so that rounding cannot exceed it
 
 
 def _as_reference(given: Any) -> lf.FiniteSet:
@@ -246,7 +245,7 @@ class _Costs:
         cheap, dear = atoms.searchsorted(everyone), atoms.searchsorted(everyone, "right") - 1
         if not len(atoms) or mass @ costs[cheap] > budget:
             return None
-        spendable, rate = budget * (1 - _MARGIN), 0.0
+        spendable, rate = budget * (1 - 4 * self._rounding), 0.0
         if mass @ costs[dear] <= spendable:
             cheap = dear
         while (extra := mass @ (costs[dear] - costs[cheap])) > 0:
@@ -259,11 +258,11 @@ class _Costs:
             moves = moves[(moves >= cheap[atoms[moves]]) & (moves <= dear[atoms[moves]])]
         share = np.clip((spendable - mass @ costs[cheap]) / extra, 0, 1) if extra > 0 else 1.0
         moved = np.append(mass * (1 - share), mass * share)
-        plan = best(rate, np.arange(len(atoms)))
-        bound = mass @ (gains[plan] - rate * costs[plan]) + rate * budget
-        bound += self._rounding * (
-            mass @ (np.abs(gains[plan]) + rate * costs[plan]) + rate * budget
-        )
+        # Any rate gives a bound. A little more keeps huge gains of far moves from cancelling in it.
+        rate *= 1 + 4 * self._rounding
+        scores = gains - rate * costs + self._rounding * (np.abs(gains) + rate * costs)
+        tops = np.maximum.reduceat(scores, atoms.searchsorted(everyone))
+        bound = mass @ tops + rate * budget * (1 + self._rounding)
         return _totals(nodes[np.append(cheap, dear)], moved, len(gain)), float(bound)
 
     @cached_property

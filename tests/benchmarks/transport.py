@@ -6,7 +6,7 @@ from scipy.spatial.distance import cdist
 import leastfav as lf
 from leastfav_conformity import EDF, ConformityMinimax, Likelihood
 from leastfav_models import NonlinearRegression
-from leastfav_wasserstein.transport import Transport
+from leastfav_wasserstein import Transport
 from tests.benchmarks.timing import Row, best_time, faster
 
 X = np.linspace(-1, 1, 12)

@@ -10,7 +10,7 @@ from scipy.spatial.distance import cdist
 import leastfav as lf
 from leastfav_conformity import EDF, ConformityMinimax, Likelihood, SampleMean
 from leastfav_models import LocationScale
-from leastfav_wasserstein.transport import Transport
+from leastfav_wasserstein import Transport
 
 Y = np.array([0.3, -0.4, 1.1, 0.6, 0.2])
 MEAN = LocationScale(loc="mu", scale=1.0)
@@ -215,6 +215,13 @@ def test_units_do_not_matter(factor, shift):
         return ConformityMinimax(model, grid, index).estimate(Y * factor + shift)
 
     assert solve(factor, shift).risk == pytest.approx(solve(1, 0).risk * factor**2, rel=1e-5)
+
+
+def test_a_tiny_radius_under_a_sharp_likelihood():
+    rng, nodes = np.random.default_rng(0), lf.Box(mu=(-2, 2), sigma=(0.3, 3, "log")).grid(21)
+    index = Transport(lf.FiniteSet(nodes.sample(5, rng), nodes.parameters), 1e-6)
+    result = ConformityMinimax(BOTH, nodes, index).estimate(rng.normal(0.2, 1, 1000))
+    assert result.risk_lower == pytest.approx(result.risk, rel=1e-6)
 
 
 def test_a_long_sample_and_many_past_values():
