@@ -190,7 +190,7 @@ def _top(
         # A header may leave its first column unnamed. A title fills one cell, and that the first.
         titles = list(filter(str.strip, rows[top]))
         lone = width > 1 and titles == rows[top][:1]
-        if len(titles) >= len(figures) - 1 and not (lone or _is_ornament(rows[top])):
+        if len(titles) >= max(len(figures) - 1, 1) and not (lone or _is_ornament(rows[top])):
             return top, top + 1
     if start < len(rows) and (header or (header is None and _counts(rows[start:]))):
         if header or not rows[start][0].strip():

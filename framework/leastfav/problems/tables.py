@@ -1,6 +1,7 @@
 """Read the numbers of a CSV file, with their row and column labels."""
 
 import re
+from collections import Counter
 from collections.abc import Hashable, Sequence
 from os import PathLike
 from pathlib import Path
@@ -125,6 +126,15 @@ def read_csv(
             before = np.searchsorted(layout.lines, layout.empty)
             values = np.insert(values, before, np.nan, axis=0)
             rows = None if rows is None else list(np.insert(np.array(rows, object), before, ""))
+        if (
+            rows
+            and layout.header
+            and not wanted
+            and names != rows
+            and Counter(names) == Counter(rows)
+        ):
+            names, order = list(map(str, rows)), [names.index(str(row)) for row in rows]
+            values = values.take(order, axis=1)
         vector = len(places) == 1 and not isinstance(columns, list | tuple)
         named = names if layout.header else None
         return Table.of(values[:, 0] if vector else values, rows, named)

@@ -16,8 +16,7 @@ from leastfav.problems import load_problem
 from leastfav_conformity import ConformityMinimax, Likelihood
 from leastfav_models import NonlinearRegression, StateSpace
 from leastfav_shrinkage import ConditionallyGaussian, Shrinkage
-from leastfav_wasserstein import WassersteinBall, WassersteinMinimax
-from leastfav_wasserstein.transport import Transport
+from leastfav_wasserstein import Transport, WassersteinBall, WassersteinMinimax
 
 EXAMPLES = Path(__file__).parents[3] / "docs" / "examples" / "problems"
 

@@ -76,6 +76,8 @@ def test_saved_another_way(read, kind, columns):
         ("y\n1 120\n963\n1 210\n", [1120, 963, 1210], None, ["y"]),
         ("y\n\n1\n\n2\n\n3\n", [1, 2, 3], None, ["y"]),
         ('y\nNA\n1\n#N/A\n""\n2\n', [NAN, 1, NAN, NAN, 2], None, ["y"]),
+        ('y\n""\n1\n', [NAN, 1], None, ["y"]),
+        (",b,a\na,1,4\nb,2,1\n", [[4, 1], [1, 2]], ["a", "b"], ["a", "b"]),
         ("1,0\n0,1\n", [[1, 0], [0, 1]], None, None),
         ("A matrix\n1.5,0\n0,1\n", [[1.5, 0], [0, 1]], None, None),
         ("# made by numpy\n1e0 2e0\n3e0 4e0\n", [[1, 2], [3, 4]], None, None),
