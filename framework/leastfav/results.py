@@ -12,7 +12,7 @@ from attrs.validators import in_
 from leastfav import plots
 from leastfav.checks import Array, as_count
 from leastfav.display import Preformatted, Readable, Table, format_bound, labelled_table
-from leastfav.errors import InputError, unknown_name
+from leastfav.errors import InputError
 from leastfav.extras import import_extra
 from leastfav.records import Record
 
@@ -146,7 +146,9 @@ class Estimate(Readable, Record):
         names, count = self.names or range(value.shape[-1]), int(np.prod(value.shape[:-2]))
         if (series := as_count(series, "series", at_least=0)) >= count:
             raise InputError(f"series must be below {count}, their number, but it is {series}.")
-        chosen = range(len(names))[:_MAX_CURVES] if column is None else [_position(column, names)]
+        chosen = (
+            range(len(names))[:_MAX_CURVES] if column is None else [plots.position(column, names)]
+        )
         ax = plots.axes(ax)
         for place, j in enumerate(chosen):
             where: Any = (*np.unravel_index(series, value.shape[:-2]), slice(None), j)
@@ -211,13 +213,6 @@ class Report(Readable, Record):
 def format_table(rows: Iterable[Sequence[object]], headers: Sequence[str] = ()) -> str:
     """A `Table` as plain aligned text."""
     return str(Table(rows, headers))
-
-
-def _position(column: Hashable, names: Sequence[Hashable]) -> int:
-    for known in names, range(len(names)):
-        if column in known:
-            return known.index(column)
-    raise unknown_name("column", column, map(str, names[:50]))
 
 
 def _panels(results: Mapping[Any, Any], prefix: str = "") -> Iterator[plots.Panel]:

@@ -12,6 +12,7 @@ from leastfav_wasserstein.filtering.tracking import tracking_demo
 from leastfav_wasserstein.filtering.updates import Update
 from leastfav_wasserstein.gaussian import Gaussian
 from leastfav_wasserstein.minimax import WassersteinEstimate, WassersteinMinimax
+from leastfav_wasserstein.path import WassersteinPath
 from leastfav_wasserstein.saddle import Verdict
 from leastfav_wasserstein.solution import WassersteinSolution
 from leastfav_wasserstein.transport import Transport
@@ -31,6 +32,7 @@ __all__ = [
     "WassersteinBall",
     "WassersteinEstimate",
     "WassersteinMinimax",
+    "WassersteinPath",
     "WassersteinSolution",
     "WorstCase",
 ]

@@ -1,8 +1,11 @@
 """`leastfav demo saddle`: section 5.1 of the paper, where the saddle point is lost."""
 
+from functools import partial
+
 import numpy as np
 
 import leastfav as lf
+from leastfav_wasserstein import plots
 from leastfav_wasserstein.ball import WassersteinBall
 from leastfav_wasserstein.minimax import WassersteinMinimax
 from leastfav_wasserstein.saddle import ANSWERS
@@ -56,4 +59,7 @@ def saddle_demo() -> lf.Report:
         "saddle_point": tuple(verdicts),
         "critical_noise_radius": critical,
     }
-    return lf.Report(text=text, results=results)
+    return lf.Report(text=text, results=results).drawn_as(
+        lf.plots.titled("Where a saddle point exists", solution.plot_saddle_region),
+        lf.plots.titled("What its loss costs", partial(plots.excess_risks, results)),
+    )

@@ -1,11 +1,13 @@
 """One problem at many radii, each solve starting from the nearest one before it."""
 
+from collections.abc import Hashable
 from typing import Any
 
 import attrs
 import numpy as np
 
 import leastfav as lf
+from leastfav_wasserstein import plots
 from leastfav_wasserstein.problem import Problem
 from leastfav_wasserstein.solution import WassersteinSolution
 from leastfav_wasserstein.starts import Start
@@ -45,7 +47,29 @@ class RadiusPath:
         return Start(old.gain, old.prices * np.sqrt(shrinkage[nearest]), old.multiplier)
 
 
-def solve_path(problem: Problem, signal_radii: Any, noise_radii: Any) -> list[WassersteinSolution]:
+class WassersteinPath(lf.Readable, list[WassersteinSolution]):
+    """A list of solutions, one for each pair of radii."""
+
+    def sections(self) -> list[lf.Table]:
+        rows = (
+            (s.problem.signal.radius, s.problem.noise.radius, *s.facts().values()) for s in self
+        )
+        return [lf.Table(rows, ["signal radius", "noise radius", *self[0].facts()])]
+
+    def headline(self) -> str:
+        return f"{len(self)} solutions"
+
+    def plot(
+        self, ax: lf.plots.Axes | None = None, *, y: Any = None, column: Hashable = 0
+    ) -> lf.plots.Axes:
+        """The bounds against the radius; or, from one ``y``, the estimate of that ``column``."""
+        return plots.risk_path(self, ax) if y is None else plots.estimate_path(self, ax, y, column)
+
+    def panels(self, estimator: Any = None, y: Any = None) -> list[lf.plots.Panel]:
+        return [self.plot]
+
+
+def solve_path(problem: Problem, signal_radii: Any, noise_radii: Any) -> WassersteinPath:
     """See `WassersteinMinimax.path`."""
     signal = _as_radii(signal_radii, "signal_radii", problem.signal.radius)
     noise = _as_radii(noise_radii, "noise_radii", problem.noise.radius)
@@ -54,7 +78,7 @@ def solve_path(problem: Problem, signal_radii: Any, noise_radii: Any) -> list[Wa
             f"signal_radii and noise_radii are taken in pairs, but there are {len(signal)} and "
             f"{len(noise)}. Give as many of each, or a single radius for one of them."
         )
-    path, solutions = RadiusPath(problem), []
+    path, solutions = RadiusPath(problem), WassersteinPath()
     for radii in zip(*np.broadcast_arrays(signal, noise), strict=True):
         solutions.append(solution := path.solve(*radii))
         solution.certificate.require(problem.tol, solutions)

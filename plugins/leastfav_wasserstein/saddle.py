@@ -55,7 +55,7 @@ def final_maximin(problem: Problem, first: Certificate) -> Certificate:
 
 def sufficient_condition(problem: Problem) -> bool:
     """Theorem 3.7: the product of the radii is at most that of the least standard deviations."""
-    return problem.signal.radius * problem.noise.radius <= _sufficient_product(problem)
+    return problem.signal.radius * problem.noise.radius <= sufficient_product(problem)
 
 
 def decide(problem: Problem, affine: Certificate, maximin: Certificate) -> Verdict:
@@ -102,7 +102,7 @@ def critical_noise_radius(problem: Problem) -> float:
         solved.require(problem.tol, None)
         return _margin(resized, solved)[0]
 
-    low = sufficient = _sufficient_product(problem) / problem.signal.radius
+    low = sufficient = sufficient_product(problem) / problem.signal.radius
     while margin(2 * low) > 0:
         if (low := 2 * low) > _WIDEST * sufficient:
             return math.inf
@@ -113,7 +113,7 @@ def _uncoupled(problem: Problem) -> Game:
     return attrs.evolve(problem.game(), coupled=False)
 
 
-def _sufficient_product(problem: Problem) -> float:
+def sufficient_product(problem: Problem) -> float:
     if not problem.definite:
         return 0
     balls = problem.signal, problem.noise

@@ -2,20 +2,21 @@
 
 import functools
 from collections.abc import Mapping
+from typing import Any
 
 import attrs
 import numpy as np
 
 import leastfav as lf
-from leastfav_wasserstein import saddle, worst_case
+from leastfav_wasserstein import plots, saddle, worst_case
 from leastfav_wasserstein.ball import provenance
 from leastfav_wasserstein.gaussian import Gaussian
 from leastfav_wasserstein.problem import Problem
 from leastfav_wasserstein.solver import Certificate
 
 
-@attrs.frozen(eq=False, kw_only=True, repr=False)
-class WassersteinSolution(lf.Record):
+@attrs.frozen(eq=False, kw_only=True)
+class WassersteinSolution(lf.Readable, lf.Record):
     """The estimator ``gain``·y + ``offset``, with certified bounds.
 
     `maximin_risk` ≤ the minimax risk of all estimators ≤ the best affine risk, and the last lies
@@ -112,19 +113,33 @@ class WassersteinSolution(lf.Record):
             "no affine estimator beats": lf.format_bound(self.risk_lower, upper=False),
         }
 
-    def summary(self) -> str:
+    def sections(self) -> list[lf.Table | str]:
         """The bounds, the verdict and the guarantee, for reading."""
         facts = {
             **self.facts(),
             "no estimator at all beats": lf.format_bound(self._first_maximin.lower, upper=False),
             "saddle point": str(self.verdict),
         }
-        return f"{lf.format_table(facts.items())}\n\nGuarantee: {self.guarantee}"
+        return [lf.Table(facts.items()), f"Guarantee: {self.guarantee}"]
 
-    def __repr__(self) -> str:
+    def headline(self) -> str:
         n, m = self.gain.shape
-        bracket = f"risk={self.risk!r}, risk_lower={self.risk_lower!r}"
-        return f"WassersteinSolution({n} × {m} gain, {bracket})"
+        return f"{n} × {m} gain; {self.guarantee.headline()}"
+
+    def plot(self, ax: lf.plots.Axes | None = None) -> lf.plots.Axes:
+        """Each coordinate's standard deviation: nominal, and least favorable."""
+        return plots.spreads(self, ax)
+
+    def plot_saddle_region(
+        self, ax: lf.plots.Axes | None = None, *, signal_radii: Any = None
+    ) -> lf.plots.Axes:
+        """The pairs of radii at which a saddle point exists, traced at ``signal_radii``."""
+        return plots.saddle_region(self.problem, ax, signal_radii)
+
+    def panels(self, estimator: Any = None, y: Any = None) -> list[lf.plots.Panel]:
+        # The region takes some three hundred solves.
+        is_quick = self.problem.definite and max(self.gain.shape) <= 50
+        return [self.plot, self.plot_saddle_region] if is_quick else [self.plot]
 
     @functools.cached_property
     def _first_maximin(self) -> Certificate:

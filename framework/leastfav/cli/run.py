@@ -3,6 +3,8 @@
 import argparse
 import traceback
 
+from leastfav import plots
+from leastfav.display import Readable
 from leastfav.errors import LeastfavError
 from leastfav.problems import load_problem
 from leastfav.results import Report
@@ -12,19 +14,25 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("problem", metavar="PROBLEM.toml")
     parser.add_argument("--data", metavar="FILE", help="a CSV file to replace the one in [data]")
     parser.add_argument("--json", action="store_true", help="print what leastfav.from_json reads")
+    parser.add_argument("--plot", metavar="FILE", help="draw it too, as .png, .pdf or .svg")
 
 
 def run(arguments: argparse.Namespace) -> int:
+    if arguments.plot is not None:
+        plots.figure_path(arguments.plot)
     try:
-        result = load_problem(arguments.problem, data=arguments.data).run()
+        problem = load_problem(arguments.problem, data=arguments.data)
+        answer = result = problem.run()
         if isinstance(result, list):
-            text = "\n\n".join(map(str, result))
+            text = str(result) if isinstance(result, Readable) else "\n\n".join(map(str, result))
             result = Report(text=text, results={str(i): r for i, r in enumerate(result, 1)})
-        text = result.to_json() if arguments.json else str(result)
+        print(result.to_json() if arguments.json else result)
+        if arguments.plot is not None:
+            drawn = answer if isinstance(answer, Readable) else result
+            plots.save(drawn.panels(problem.estimator, problem.y), arguments.plot)
     except LeastfavError:
         raise
     except Exception as error:
         traceback.print_exc()
         raise LeastfavError(f"A component failed with {error!r}; see above for which.") from error
-    print(text)
     return 0

@@ -8,6 +8,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from leastfav.checks import Array
+from leastfav.errors import unknown_name
 from leastfav.plots.style import Axes, color, library, plain
 
 _MAX_DOTS, _MAX_MARKERS, _MAX_BAND_POINTS = 30, 25, 4000
@@ -37,13 +38,16 @@ def values(
     label: object = "estimate",
     place: int = 0,
     series: bool = False,
+    unit: str = "value",
 ) -> None:
     """A `curve` over numbers or dates; `dots` for a few named values, unless they are a series."""
     count = len(heights)
     x = None if labels is None else _coordinates(labels)
     if count == 1 or (x is None and count <= _MAX_DOTS and not series):
         dots(ax, labels or range(count), heights, limits, label=label, place=place)
+        ax.set_xlabel(plain(unit))
         return
+    ax.set_ylabel(plain(unit))
     curve(ax, np.arange(count) if x is None else x, heights, limits, label=label, place=place)
     if x is None and labels is not None:
         ticks = np.unique(np.linspace(0, count - 1, 5).round().astype(int))
@@ -97,6 +101,14 @@ def dots(
     ax.set_ylim(len(rows) - 0.4, -0.6)
     ax.grid(axis="y", color="0.92")
     ax.set_axisbelow(True)
+
+
+def position(column: Hashable, names: Sequence[Hashable]) -> int:
+    """Where the argument ``column`` stands: it is a name, or else a position."""
+    for known in names, range(len(names)):
+        if column in known:
+            return known.index(column)
+    raise unknown_name("column", column, map(str, names[:50]))
 
 
 def _coordinates(labels: Sequence[Hashable]) -> Any:

@@ -9,6 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 import leastfav as lf
+from leastfav_wasserstein import plots
 from leastfav_wasserstein.filtering.spread import Spread, compiled, factor_of
 from leastfav_wasserstein.filtering.updates import Update, Updater
 
@@ -59,6 +60,9 @@ class FilterEstimate(lf.Estimate):
     def facts(self) -> Mapping[str, object]:
         last = float(self.updates.risk[self.schedule[..., -1]].max())
         return {"worst-case risk of the last step": lf.format_bound(last, upper=True)}
+
+    def limits(self) -> lf.plots.Limits:
+        return lf.plots.Limits.around(self.value, np.sqrt(self.state_risks), plots.STEP_ERROR)
 
     def _per_step(self, stack: lf.Array) -> lf.Array:
         shape = *self.schedule.shape, *stack.shape[1:]

@@ -8,6 +8,7 @@ import attrs
 import numpy as np
 
 import leastfav as lf
+from leastfav_wasserstein import plots
 from leastfav_wasserstein.filtering.series import at
 from leastfav_wasserstein.filtering.spread import Spread, factor_of
 from leastfav_wasserstein.filtering.updates import Update, Updater, remember
@@ -38,6 +39,9 @@ class StepEstimate(lf.Estimate):
 
     def columns(self) -> Mapping[str, lf.Array]:
         return {"estimate": self.value, "own worst case": self.state_risks}
+
+    def limits(self) -> lf.plots.Limits:
+        return lf.plots.Limits.around(self.value, np.sqrt(self.state_risks), plots.STEP_ERROR)
 
 
 @attrs.define(eq=False, repr=False)

@@ -4,11 +4,13 @@ Two states are seen through their difference. The true transition's upper right 
 s·Δ, with Δ uniform on [−1, 1], and the filter is not told.
 """
 
+from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
 
 import leastfav as lf
+from leastfav_wasserstein import plots
 from leastfav_wasserstein.filtering.estimator import RobustKalmanFilter
 
 TRANSITION = np.array([[0.9802, 0.0196], [0, 0.9802]])
@@ -83,4 +85,9 @@ def tracking_demo() -> lf.Report:
         "the noise.\nThey were chosen on other simulated runs, whose true states were known."
     )
     results = {"case": tuple(CASES), "kalman_db": kalman, "robust_db": robust, "radii": RADII}
-    return lf.Report(text=text, results=results)
+    run = 2 * len(runs.y) // len(CASES)  # the first of the third case
+    errors = partial(plots.one_run, runs.states[run], runs.y[run], filters)
+    return lf.Report(text=text, results=results).drawn_as(
+        lf.plots.titled("Over 500 runs of each case", partial(plots.decibels, results)),
+        lf.plots.titled("One run with a large, fixed error", errors),
+    )

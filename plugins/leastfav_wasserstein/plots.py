@@ -1,0 +1,138 @@
+"""The drawing behind the ``plot`` methods of solutions and paths, and behind the demos."""
+
+from collections.abc import Mapping, Sequence
+from typing import TYPE_CHECKING, Any
+
+import attrs
+import numpy as np
+
+import leastfav as lf
+from leastfav import Array
+from leastfav_wasserstein import saddle
+from leastfav_wasserstein.labels import label_order
+from leastfav_wasserstein.problem import Problem
+
+if TYPE_CHECKING:
+    from leastfav_wasserstein.solution import WassersteinSolution
+
+TOTAL_ERROR = "± worst-case error of the whole vector"
+STEP_ERROR = "± worst-case error of the step"
+
+
+def spreads(solution: "WassersteinSolution", ax: lf.plots.Axes | None) -> lf.plots.Axes:
+    """Each coordinate's standard deviation, under the nominal and least favorable laws."""
+    problem, worst = solution.problem, solution.least_favorable
+    labels = [
+        f"{kind} {name}"
+        for kind, ball in (("signal", problem.signal), ("noise", problem.noise))
+        for name in ball.names or range(ball.dim)
+    ]
+    laws = {
+        "least favorable": (worst.signal, worst.noise),
+        "nominal": (problem.signal.center, problem.noise.center),
+    }
+    ax = lf.plots.axes(ax)
+    for place, (label, pair) in enumerate(laws.items()):
+        deviations = np.sqrt(np.concatenate([law.cov.diagonal() for law in pair]).clip(0))
+        lf.plots.values(ax, labels, deviations, label=label, place=place, unit="standard deviation")
+    return lf.plots.finish(ax)
+
+
+def saddle_region(problem: Problem, ax: lf.plots.Axes | None, signal_radii: Any) -> lf.plots.Axes:
+    """The critical noise radius against the signal's radius, above the sufficient condition."""
+    signal, own = problem.signal, (problem.signal.radius, problem.noise.radius)
+    if signal_radii is None:
+        scale = signal.radius or np.sqrt(signal.center.cov.diagonal().mean()) or 1
+        signal_radii = scale * np.geomspace(0.05, 2, 24)
+    radii = np.sort(lf.checks.as_array(signal_radii, "signal_radii", ndim=1))
+    lf.checks.as_number(radii[0], "signal_radii", above=0)
+    resized = (attrs.evolve(problem, signal=signal.with_radius(radius)) for radius in radii)
+    critical = np.array([saddle.critical_noise_radius(each) for each in resized])
+    sufficient = saddle.sufficient_product(problem) / radii
+    last = critical[-1] if np.isfinite(critical[-1]) else sufficient[-1]
+    top = max(1.25 * own[1], 4 * last) or 1
+    critical = critical.clip(max=10 * top)
+
+    ax, blue = lf.plots.axes(ax), lf.plots.color(0)
+    x = np.append(0, radii)
+    for ceiling, alpha, label in (
+        (critical, 0.2, "a saddle point exists"),
+        (sufficient, 0.45, "by the sufficient condition"),
+    ):
+        # Left of the first radius, nothing is claimed beyond what holds at that radius.
+        ceiling = np.append(ceiling[0], ceiling)
+        ax.fill_between(x, ceiling, color=blue, alpha=alpha, lw=0, label=label)
+    ax.plot(radii, critical, color=blue, label="critical noise radius")
+    ax.plot(*own, "o", color=lf.plots.color(1), clip_on=False, zorder=4, label="these radii")
+    ax.set(xlim=(0, max(radii[-1], 1.05 * own[0])), ylim=(0, top))
+    return lf.plots.finish(ax, "signal radius", "noise radius")
+
+
+def risk_path(path: Sequence["WassersteinSolution"], ax: lf.plots.Axes | None) -> lf.plots.Axes:
+    """The two ends of the bracket on the minimax risk."""
+    risks = np.array([(solution.risk, solution.maximin_risk) for solution in path])
+    radii, name = _moving_radius(path)
+    ax = lf.plots.axes(ax)
+    lf.plots.curve(ax, radii, risks[:, 0], label="best affine estimator")
+    lf.plots.curve(ax, radii, risks[:, 1], label="no estimator beats", place=1, ls="--", marker="")
+    return lf.plots.finish(ax, name, "worst-case mean square error")
+
+
+def estimate_path(
+    path: Sequence["WassersteinSolution"], ax: lf.plots.Axes | None, y: Any, column: Any
+) -> lf.plots.Axes:
+    """One coordinate of the estimate from ``y``, within the root of the risk."""
+    signal, noise = path[0].problem.signal, path[0].problem.noise
+    if (vector := lf.checks.as_vectors(y, noise.dim)).ndim != 1:
+        raise lf.InputError(f"y must be one vector, but its shape is {vector.shape}. Pick a row.")
+    vector = vector[label_order(lf.checks.labels_of(y).index, noise.names)]
+    row = lf.plots.position(column, signal.names or range(signal.dim))
+    estimates = np.array([each.gain[row] @ vector + each.offset[row] for each in path])
+    limits = lf.plots.Limits.around(estimates, np.sqrt([each.risk for each in path]), TOTAL_ERROR)
+    radii, name = _moving_radius(path)
+    ax = lf.plots.axes(ax)
+    lf.plots.curve(ax, radii, estimates, limits)
+    return lf.plots.finish(ax, name, signal.names[row] if signal.names else f"x[{row}]")
+
+
+def excess_risks(results: Mapping[str, Any], ax: lf.plots.Axes) -> None:
+    """The saddle demo's risks less the maximin risk, which they equal while there is a saddle."""
+    for place, (key, label) in enumerate(
+        [("risk", "best affine gain"), ("maximin_gain_risk", "maximin gain")]
+    ):
+        excess = results[key] - results["maximin_risk"]
+        lf.plots.curve(ax, results["noise_radius"], excess, label=label, place=place)
+    lost = results["critical_noise_radius"]
+    ax.axvline(lost, color=lf.plots.INK, ls="--", lw=1, label="saddle point lost")
+    lf.plots.finish(ax, "noise radius", "worst-case risk above the maximin risk")
+
+
+def decibels(results: Mapping[str, Any], ax: lf.plots.Axes) -> None:
+    """The tracking demo's table."""
+    cases, kalman, robust = results["case"], results["kalman_db"], results["robust_db"]
+    ax.hlines(range(len(cases)), kalman, robust, color=lf.plots.GRAY, lw=1)
+    lf.plots.dots(ax, cases, robust, label="robust")
+    lf.plots.dots(ax, cases, kalman, label="Kalman", place=1)
+    ax.set_yticks(range(len(cases)), [case.replace(", ", ",\n") for case in cases])
+    lf.plots.finish(ax, "mean square error (dB)")
+
+
+def one_run(truth: Array, y: Array, filters: Sequence[lf.Estimator], ax: lf.plots.Axes) -> None:
+    """The error of each filter in the first state, and the robust filter's bound on it."""
+    kalman, robust = (each.estimate(y) for each in filters)
+    steps, limits = np.arange(len(truth)), robust.limits()
+    assert limits is not None
+    bound = limits.at(np.s_[:, 0]).upper - robust.value[:, 0]
+    around = lf.plots.Limits(-bound, bound, limits.label)
+    lf.plots.curve(ax, steps, (robust.value - truth)[:, 0], around, label="robust", lw=1)
+    lf.plots.curve(ax, steps, (kalman.value - truth)[:, 0], label="Kalman", place=1, lw=1)
+    lf.plots.finish(ax, "step", "error in the first state")
+
+
+def _moving_radius(path: Sequence["WassersteinSolution"]) -> tuple[Array, str]:
+    """The radius that changes along the path; the signal's if both do."""
+    signal, noise = np.array([(s.problem.signal.radius, s.problem.noise.radius) for s in path]).T
+    if not np.ptp(signal):
+        return noise, "noise radius"
+    moves = f" (the noise's goes from {noise[0]:g} to {noise[-1]:g})" if np.ptp(noise) else ""
+    return signal, f"signal radius{moves}"
