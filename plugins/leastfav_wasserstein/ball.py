@@ -17,8 +17,9 @@ from leastfav_wasserstein.samples import Samples
 
 @attrs.frozen(eq=False, kw_only=True)
 class Origin(lf.Record):
-    """How a radius was chosen from ``samples`` rows: for coverage, or else by cross-validation."""
+    """How ``radius`` was chosen from ``samples`` rows: for coverage, or by cross-validation."""
 
+    radius: float
     samples: int
     confidence: float | None = None
 
@@ -66,6 +67,8 @@ class WassersteinBall(lf.Record, lf.UncertaintySet):
         order = label_order(lf.checks.labels_of(mean).index, names)
         labels = None if names is None else tuple(names)
         radius = lf.checks.as_radius(radius)
+        if origin is not None and origin.radius != radius:  # as after attrs.evolve
+            origin = None
         self.__attrs_init__(center.cov, radius, center.mean[order], labels, origin)
 
     @classmethod
@@ -106,8 +109,9 @@ class WassersteinBall(lf.Record, lf.UncertaintySet):
     @classmethod
     def covering(cls, samples: Samples, confidence: float, rng: np.random.Generator) -> Self:
         """`from_samples` with a confidence, for samples that are already checked."""
-        origin = Origin(samples=len(samples.rows), confidence=confidence)
-        return cls.around(samples, samples.coverage_radius(confidence, rng), origin)
+        radius = samples.coverage_radius(confidence, rng)
+        origin = Origin(radius=radius, samples=len(samples.rows), confidence=confidence)
+        return cls.around(samples, radius, origin)
 
     def with_radius(self, radius: float) -> Self:
         """The ball with the same centre. Another radius has no `origin`."""
@@ -174,7 +178,8 @@ def provenance(**balls: WassersteinBall) -> tuple[str, float | None]:
         return f", with {clause}, so the truth may well lie outside", None
     confidence = max(round(1 - sum(misses), 12), 0)
     chance = f"so the bound holds for the truth with probability about {confidence:g} or more"
-    return f", with {clause}, {chance}", confidence
+    given = "".join(f" if the {name}'s ball is right" for name in balls if name not in origins)
+    return f", with {clause}, {chance}{given}", confidence
 
 
 def _as_gaussian(member: Any) -> Gaussian:

@@ -103,7 +103,8 @@ class WassersteinMinimax(lf.Estimator):
         signal_mean: Any = None,
         noise_mean: Any = None,
         rng: lf.Seed = 0,
-        **settings: Any,
+        tol: float = TOL,
+        max_iterations: int = MAX_ITERATIONS,
     ) -> Self:
         """The estimator from independent samples of x and of w, one in each row.
 
@@ -111,9 +112,9 @@ class WassersteinMinimax(lf.Estimator):
         ``confidence`` or more, and the bound is about the real error. With "cross_validation" the
         radii minimise the error on held-out ``folds``, and the bound may miss the real error.
         ``center`` is "ledoit_wolf" or "empirical". Give a mean if it is known. A `WassersteinBall`
-        in place of either sample is kept as it is. ``settings`` go to the estimator.
+        in place of either sample is kept as it is.
         """
-        balls = balls_from_samples(
+        signal, noise = balls_from_samples(
             model,
             signal,
             noise,
@@ -124,7 +125,7 @@ class WassersteinMinimax(lf.Estimator):
             means=(signal_mean, noise_mean),
             rng=rng,
         )
-        return cls(model, *balls, **settings)
+        return cls(model, signal, noise, tol=tol, max_iterations=max_iterations)
 
     def path(self, signal_radii: Any = None, noise_radii: Any = None) -> list[WassersteinSolution]:
         """The solution at each pair of radii, with warm starts. One radius serves every pair."""

@@ -71,7 +71,7 @@ def _as_source(given: Any, name: str, dim: int, center: str, mean: Any) -> Sourc
 def _ball(source: Source, radius: float = 0) -> WassersteinBall:
     if isinstance(source, WassersteinBall):
         return source
-    origin = Origin(samples=len(source.rows))
+    origin = Origin(radius=radius, samples=len(source.rows))
     return WassersteinBall.around(source, radius, origin)
 
 

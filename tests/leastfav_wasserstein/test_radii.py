@@ -3,6 +3,7 @@
 import pickle
 import tomllib
 
+import attrs
 import numpy as np
 import pandas as pd
 import pytest
@@ -72,8 +73,11 @@ def test_the_guarantee_says_how_the_radii_were_chosen():
     assert "noise's radius chosen for 95% coverage from 30 samples" in str(result.guarantee)
     assert lf.from_json(result.to_json()).solution.guarantee == result.guarantee
     assert covering.path(1, 1)[0].guarantee.confidence is None
+    assert attrs.evolve(covering.signal, radius=0).origin is None
 
     known = WassersteinBall(np.eye(3), 0.5)
+    half = WassersteinMinimax.from_samples(IDENTITY, signal, known).solve()
+    assert "0.95 or more if the noise's ball is right" in str(half.guarantee)
     tuned = WassersteinMinimax.from_samples(IDENTITY, signal, known, radii="cross_validation")
     assert tuned.noise is known
     assert tuned.solve().guarantee.confidence is None

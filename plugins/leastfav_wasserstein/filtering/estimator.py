@@ -84,14 +84,21 @@ class RobustKalmanFilter(lf.Estimator):
 
     @classmethod
     def from_series(
-        cls, model: lf.HasLinearSystem, y: Any, *, controls: Any = None, **settings: Any
+        cls,
+        model: lf.HasLinearSystem,
+        y: Any,
+        *,
+        controls: Any = None,
+        node: Any = None,
+        control_matrix: Any = None,
+        tol: float = TOL,
     ) -> Self:
         """The filter whose radii best predict the training series ``y``, one step ahead.
 
         Each step is predicted from those before it, so no true states are needed. Each channel's
-        squared error counts relative to the Kalman filter's. ``settings`` go to the filter.
+        squared error counts relative to the Kalman filter's.
         """
-        kalman = cls(model, 0, 0, **settings)
+        kalman = cls(model, 0, 0, node=node, control_matrix=control_matrix, tol=tol)
         nominal = kalman.estimate(y, controls=controls)
         # A prediction counts once the step before it has left nothing diffuse.
         counted = np.isfinite(nominal.risk[..., :-1, None]) & ~np.isnan(
@@ -118,7 +125,7 @@ class RobustKalmanFilter(lf.Estimator):
         noise_variances = np.trace(kalman.system.noise_cov, axis1=1, axis2=2)
         scales = math.sqrt(np.median(variances)), math.sqrt(np.median(noise_variances))
         radii = best_radii(loss, scales)
-        return cls(model, *radii, trained=radii, **settings)
+        return attrs.evolve(kalman, state_radius=radii[0], noise_radius=radii[1], trained=radii)
 
     def estimate(self, y: Any, *, controls: Any = None) -> FilterEstimate:
         """Filter a series (T,) or (T, k), or many (S, T, k). NaN marks a missing entry.

@@ -208,6 +208,15 @@ def test_radii_from_a_series_repair_a_wrong_model():
     assert "chosen" not in str(attrs.evolve(chosen, state_radius=9).estimate(y[1]).guarantee)
 
 
+def test_training_takes_controls_and_parameters():
+    inputs = np.tile([5.0, -5.0], 10)
+    y = np.cumsum(inputs) - inputs
+    settings = {"node": [1], "control_matrix": 1, "controls": inputs}
+    chosen = RobustKalmanFilter.from_series(level(process_cov="q"), y, **settings)
+    assert (chosen.state_radius, chosen.noise_radius) == (0, 0)  # the model predicts exactly
+    assert_allclose(chosen.estimate(y, controls=inputs).value[:, 0], y, atol=1e-12)
+
+
 def test_labels_stay_inputs_do_not_change_and_results_travel():
     y = pd.Series([1, None, 3], pd.date_range("2020", periods=3), dtype="Int64")
     robust = pickle.loads(pickle.dumps(RobustKalmanFilter(level(), 0.1, 0.1)))
