@@ -8,10 +8,10 @@ import attrs
 import numpy as np
 
 import leastfav as lf
-from leastfav_wasserstein import saddle, semidefinite, worst_case
+from leastfav_wasserstein import plots, saddle, semidefinite, worst_case
 from leastfav_wasserstein.ball import WassersteinBall
 from leastfav_wasserstein.labels import label_order
-from leastfav_wasserstein.path import solve_path
+from leastfav_wasserstein.path import WassersteinPath, solve_path
 from leastfav_wasserstein.problem import Problem
 from leastfav_wasserstein.radii import balls_from_samples
 from leastfav_wasserstein.solution import WassersteinSolution
@@ -41,6 +41,12 @@ class WassersteinEstimate(lf.Estimate):
 
     def facts(self) -> Mapping[str, object]:
         return self.solution.facts()
+
+    def limits(self) -> lf.plots.Limits:
+        return lf.plots.Limits.around(self.value, self.risk**0.5, plots.TOTAL_ERROR)
+
+    def panels(self, estimator: Any = None, y: Any = None) -> list[lf.plots.Panel]:
+        return [self.plot, *self.solution.panels()]
 
 
 def as_tol(value: Any) -> float:
@@ -127,7 +133,7 @@ class WassersteinMinimax(lf.Estimator):
         )
         return cls(model, signal, noise, tol=tol, max_iterations=max_iterations)
 
-    def path(self, signal_radii: Any = None, noise_radii: Any = None) -> list[WassersteinSolution]:
+    def path(self, signal_radii: Any = None, noise_radii: Any = None) -> WassersteinPath:
         """The solution at each pair of radii, with warm starts. One radius serves every pair."""
         return solve_path(self.problem, signal_radii, noise_radii)
 
