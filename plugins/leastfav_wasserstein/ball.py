@@ -88,6 +88,8 @@ class WassersteinBall(lf.Record, lf.UncertaintySet):
         unless you give the ``radius``. ``center`` is "ledoit_wolf" or "empirical". Give ``mean``
         if it is known. For a signal and a noise together, see `WassersteinMinimax.from_samples`.
 
+        Tails heavier than exponential, such as the lognormal's, lower the coverage.
+
         >>> rows = np.random.default_rng(0).standard_normal((30, 4))
         >>> (0, np.eye(4)) in WassersteinBall.from_samples(rows)
         True

@@ -55,13 +55,15 @@ class WassersteinSolution(lf.Readable, lf.Record):
     def guarantee(self) -> lf.Guarantee:
         """What `risk` bounds."""
         origins, confidence = provenance(signal=self.problem.signal, noise=self.problem.noise)
+        sampling = ["the samples are independent, with tails no heavier than exponential"]
+        sampling *= confidence is not None
         return lf.Guarantee(
             kind="mean_square_error",
             bound=self.risk,
             scope=f"for every signal within Wasserstein distance {self.problem.signal.radius:g} "
             f"and every noise within {self.problem.noise.radius:g} of its nominal distribution"
             + origins,
-            assumptions=("y = Hx + w with x and w independent",),
+            assumptions=("y = Hx + w with x and w independent", *sampling),
             basis="certified" if confidence is None else "asymptotic",
             confidence=confidence,
         )
