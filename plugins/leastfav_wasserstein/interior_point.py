@@ -16,6 +16,7 @@ _ALWAYS_DIRECT = 150
 _NEVER_DIRECT = 10_500
 """Bounds on the number of unknowns for forming the Newton matrix. The second means 1.8 GB."""
 _MOST_WASTED = 20_000
+"""How many steps of conjugate gradients may fall short of their accuracy."""
 _PATIENCE = 15
 """How many steps may pass without the gap falling by a tenth."""
 
@@ -54,7 +55,7 @@ def moves(
         milestone, waited = (gap, 0) if gap < 0.9 * milestone else (milestone, waited + 1)
         if waited or (length > 0.4 and gap > 3 * barrier * count):
             solver.accuracy = max(solver.accuracy / 4, 1e-4)  # the certificate lags
-        if waited == _PATIENCE // 2:
+        if waited == _PATIENCE // 2 and gap > 1e-9 * upper:  # stalled, and not by rounding
             solver.direct = gain.size < _NEVER_DIRECT
 
 

@@ -7,15 +7,16 @@ from leastfav_wasserstein.game import Game
 from leastfav_wasserstein.matrices import clipped_root, squares
 from leastfav_wasserstein.starts import Start, safe_start, whitened
 
+_SCS_FROM = 20
 _CLARABEL_LIMIT = 40
 _LIMIT = 200
-"""Largest dimensions. Clarabel's memory grows as the fourth power, and passes 1 GB at the first."""
+"""Dimensions. Clarabel's time grows as the sixth power, and its memory as the fourth."""
 
 
 def choose_solver(name: str, dim: int) -> str:
-    """cvxpy's name for the solver. For "cvxpy", SCS takes over from Clarabel at its limit."""
+    """cvxpy's name for the solver. For "cvxpy", SCS takes over from Clarabel where it is faster."""
     solver = lf.conic_solver(name)
-    if solver == "CLARABEL" and dim > _CLARABEL_LIMIT and name.upper() == "CVXPY":
+    if solver == "CLARABEL" and dim > _SCS_FROM and name.upper() == "CVXPY":
         solver = "SCS"
     if dim > (limit := _CLARABEL_LIMIT if solver == "CLARABEL" else _LIMIT):
         raise lf.LimitError(
@@ -57,7 +58,8 @@ def propose(game: Game, solver: str, tol: float) -> Start | None:
             constraints.append(cp.bmat([[bound, error.T], [error, room]]) >> 0)
             cost += cp.trace(bound)
     slack = cp.sum(loads) << game.identity
-    options = {"eps": tol / 100} if solver == "SCS" else {}
+    # SCS can crawl for minutes over the last digits, which a few Newton steps then supply.
+    options = {"eps": tol / 10, "max_iters": 2_500} if solver == "SCS" else {}
     lf.solve_conic(cp.Problem(cp.Minimize(cost), [*constraints, slack]), solver, **options)
     root = clipped_root(unit * np.reshape(slack.dual_value, (1, n, n)))
     return Start(

@@ -28,7 +28,7 @@ def test_zero_radii(radii, risk):
 
 def test_a_sloppy_answer_is_never_taken_on_trust(monkeypatch):
     solve_conic = lf.solve_conic
-    monkeypatch.setattr(lf, "solve_conic", lambda *given, eps: solve_conic(*given, eps=0.1))
+    monkeypatch.setattr(lf, "solve_conic", lambda *given, **_: solve_conic(*given, eps=0.1))
     solution = paper(5).estimator(solver="scs").solve()
     assert solution.iterations > 0
     assert solution.risk == pytest.approx(paper(5).estimator().solve().risk, rel=1e-6)
