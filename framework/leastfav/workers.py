@@ -3,7 +3,7 @@
 import sys
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import BrokenExecutor
-from functools import partial
+from functools import cache, partial
 from numbers import Integral
 from pickle import PicklingError
 from typing import Any, TypeVar
@@ -85,4 +85,14 @@ def spread(tasks: Sequence[Callable[[], Answer]], workers: Any) -> Iterator[tupl
 
 
 def _numbered(place: int, task: Callable[[], Answer]) -> tuple[int, Answer]:
-    return place, task()
+    # Threads change the last digits of linear algebra, so every task has one, wherever it runs.
+    with _thread_pools().limit(limits=1):
+        return place, task()
+
+
+@cache
+def _thread_pools() -> Any:
+    import scipy.linalg  # noqa: F401 - its BLAS must be loaded to be found
+    from threadpoolctl import ThreadpoolController
+
+    return ThreadpoolController()

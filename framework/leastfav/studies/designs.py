@@ -40,7 +40,7 @@ class Design:
     """Samples that ``model`` simulates. It need not be the model that the estimators assume.
 
     Args:
-        truth: Parameter values by name, or a `Box` or `FiniteSet` from which each run draws its own.
+        truth: Parameter values by name, or a `Box` or `FiniteSet` to draw them from in each run.
         like: A sample whose length and missing entries every simulated one has.
         target: What is estimated by an estimator that has no ``target`` and whose result names no
             parameters. By default it is the model's parameters, in the model's order.

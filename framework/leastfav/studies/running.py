@@ -17,7 +17,7 @@ from leastfav.studies.tally import Mishap, tally
 from leastfav.studies.trials import Trials
 from leastfav.workers import WorkerDiedError, as_workers, count_workers, spread
 
-MAX_TRIALS = 10_000_000
+MAX_TRIALS = 5_000_000
 _BATCHES_PER_WORKER = 16
 
 

@@ -8,10 +8,11 @@ import attrs
 import numpy as np
 
 from leastfav.checks import Array
+from leastfav.display import Readable, Table
 from leastfav.errors import InputError, unknown_name
 from leastfav.extras import import_extra
 from leastfav.records import Record
-from leastfav.results import Kind, format_table
+from leastfav.results import Kind
 
 _CLAIMS: dict[Kind, str] = {
     "conditional_error": "error given y ≤",
@@ -121,7 +122,7 @@ class StudyRow(Record):
             "estimator": self.estimator,
             "squared error": str(self.error) if self.failed < len(self.errors) else "",
             "claim": "none" if self.bound is None else f"{_CLAIMS[self.kind]} {self.bound}",
-            "measured": "" if self.measured in (None, self.error) else str(self.measured),
+            "measured": str(self.measured or "") if self.kind != "conditional_error" else "",
             "coverage": coverage,
             "verdict": _VERDICTS[self.refuted],
             "failed": str(self.failed),
@@ -129,8 +130,8 @@ class StudyRow(Record):
 
 
 @attrs.frozen(eq=False, kw_only=True)
-class Study(Record):
-    """A row for each design and estimator: ``study[estimator]``, or ``study[design, estimator]``."""
+class Study(Readable, Record):
+    """A row for each design and estimator: ``study[estimator]`` or ``study[design, estimator]``."""
 
     rows: tuple[StudyRow, ...]
     runs: int
@@ -140,7 +141,10 @@ class Study(Record):
         """The generator that ``run`` gave to each design, with which to draw its sample again."""
         return generator_of(self.seed, run)
 
-    def summary(self) -> str:
+    def headline(self) -> str:
+        return f"{len(self)} rows of {self.runs:,} runs, {sum(row.failed for row in self):,} failed"
+
+    def sections(self) -> list[Table | str]:
         """The table, less its empty columns, and then the causes of any failures."""
         cells = [row.cells() for row in self]
         headers = [header for header in cells[0] if any(line[header] for line in cells)]
@@ -150,8 +154,7 @@ class Study(Record):
             for row in self
             for f in row.failures
         ]
-        table = format_table(([line[header] for header in headers] for line in cells), headers)
-        return "\n".join([table, "", *notes])
+        return [Table([[line[header] for header in headers] for line in cells], headers), *notes]
 
     def to_pandas(self) -> Any:
         """The table in numbers, with each standard error in a column that ends in ``_se``."""
@@ -166,11 +169,11 @@ class Study(Record):
         frame = import_extra("pandas", "pandas").DataFrame(lines).set_index(["design", "estimator"])
         return frame if self.rows[0].design else frame.droplevel("design")
 
-    def __getitem__(self, key: str | tuple[str, str]) -> StudyRow:
+    def __getitem__(self, key: Any) -> StudyRow:
         designs = list(dict.fromkeys(row.design for row in self))
-        if not (isinstance(key, tuple) and len(key) == 2) and len(designs) > 1:
+        if not (paired := isinstance(key, tuple) and len(key) == 2) and len(designs) > 1:
             raise InputError(f"Name the design too, as in study[{designs[0]!r}, {key!r}].")
-        design, estimator = key if isinstance(key, tuple) and len(key) == 2 else (designs[0], key)
+        design, estimator = key if paired else (designs[0], key)
         if design not in designs:
             raise unknown_name("design", design, designs)
         rows = {row.estimator: row for row in self if row.design == design}
@@ -183,9 +186,6 @@ class Study(Record):
 
     def __len__(self) -> int:
         return len(self.rows)
-
-    def __str__(self) -> str:
-        return self.summary()
 
 
 def generator_of(seed: int, run: int) -> np.random.Generator:

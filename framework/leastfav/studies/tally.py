@@ -13,6 +13,9 @@ from leastfav.studies.table import Average, Failure, StudyRow
 
 FALSE_ALARM = 1e-3
 """About how often, at most, a true claim is called refuted."""
+MIN_RUNS = 30
+"""Fewer completed runs give no verdict."""
+_LOWER_BOUNDS = "fall_in_risk", "coverage"
 
 
 class Mishap(NamedTuple):
@@ -38,7 +41,7 @@ def tally(design: str, estimator: str, outcomes: Sequence[Score | Mishap]) -> St
         return row
     kind = claims[0].kind
     claims = [claim for claim in claims if claim.kind == kind]
-    bounds, sign = np.array([claim.bound for claim in claims]), 1 if _is_upper(kind) else -1
+    bounds, sign = np.array([claim.bound for claim in claims]), -1 if kind in _LOWER_BOUNDS else 1
     measured = _at_worst_entry([claim.measured for claim in claims], sign)
     row = attrs.evolve(row, kind=kind, bound=Average.of(bounds), measured=Average.of(measured))
     if claims[0].covered is None:
@@ -52,10 +55,6 @@ def tally(design: str, estimator: str, outcomes: Sequence[Score | Mishap]) -> St
         return row
     confidence = Average.of([claim.confidence for claim in claims]).mean
     return attrs.evolve(row, confidence=confidence, refuted=_falls_short(covered, confidence))
-
-
-def _is_upper(kind: str) -> bool:
-    return kind not in ("fall_in_risk", "coverage")
 
 
 def _failures(outcomes: Sequence[Score | Mishap]) -> tuple[Failure, ...]:
@@ -80,19 +79,30 @@ def _at_worst_entry(runs: Sequence[Array], sign: int) -> Array:
 
 
 def _exceeds(excess: Array, bounds: Array) -> bool | None:
-    """Student's test that the mean of ``excess`` is above 0."""
+    """Student's test that the mean of ``excess`` is above 0.
+
+    Squared errors are skewed, so the statistic must pass with Hall's correction for that too.
+    """
     from scipy.special import stdtrit
 
-    if len(excess) < 2:
+    if len(excess) < MIN_RUNS:
         return None
-    average, quantile = Average.of(excess), stdtrit(len(excess) - 1, 1 - FALSE_ALARM)
-    return bool(average.mean > quantile * average.std_error + 1e-9 * bounds.max())
+    average = Average.of(excess - 1e-9 * bounds.max())
+    if not average.std_error > 0:
+        return average.mean > 0
+    with np.errstate(all="ignore"):
+        t = np.float64(average.mean / average.std_error)
+        skew = (((excess - excess.mean()) / excess.std()) ** 3).mean() / len(excess) ** 0.5
+        corrected = t + skew * t**2 / 3 + skew**2 * t**3 / 27 + skew / 6
+    return bool(min(t, corrected) > stdtrit(len(excess) - 1, 1 - FALSE_ALARM))
 
 
-def _falls_short(shares: Array, confidence: float) -> bool:
-    """Hoeffding's test, which holds for any values in [0, 1] and any number of them."""
+def _falls_short(shares: Array, confidence: float) -> bool | None:
+    """Hoeffding's test, which holds for any values in [0, 1]."""
     from scipy.special import rel_entr
 
+    if len(shares) < MIN_RUNS:
+        return None
     mean = shares.mean()
     divergence = rel_entr(mean, confidence) + rel_entr(1 - mean, 1 - confidence)
     return bool(mean < confidence and len(shares) * divergence > -math.log(FALSE_ALARM))

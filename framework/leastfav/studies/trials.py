@@ -36,18 +36,12 @@ class Trials:
         return _receive, attrs.astuple(self, recurse=False)
 
     def __call__(self, numbers: range) -> list[Score | Mishap]:
-        # Threads change the last digits of linear algebra, so every process uses one. The limit
-        # reaches only the libraries that are loaded.
-        import scipy.linalg  # noqa: F401
-        from threadpoolctl import threadpool_limits
-
         names, designs = list(self.estimators), list(self.designs.values())
         outcomes: list[Score | Mishap] = []
-        with threadpool_limits(1):
-            for sample, group in itertools.groupby(numbers, lambda number: number // len(names)):
-                run, place = divmod(sample, len(designs))
-                chosen = [names[number % len(names)] for number in group]
-                outcomes += self._on_one_sample(run, designs[place], chosen)
+        for sample, group in itertools.groupby(numbers, lambda number: number // len(names)):
+            run, place = divmod(sample, len(designs))
+            chosen = [names[number % len(names)] for number in group]
+            outcomes += self._on_one_sample(run, designs[place], chosen)
         return outcomes
 
     def _on_one_sample(self, run: int, design: Simulator, names: list[str]) -> list[Score | Mishap]:
@@ -67,14 +61,15 @@ class Trials:
             result = _as_estimate(getattr(estimator, "estimate", estimator)(copy.deepcopy(y)))
         except Exception as error:
             return Mishap.of(error)
+        owner = getattr(estimator, "__self__", estimator)  # of a method such as estimator.band
         try:
             with np.errstate(over="ignore"):
-                scored = score(estimator, result, truth_for(estimator, result, design, truth, y), y)
+                scored = score(owner, result, truth_for(owner, result, design, truth, y), y)
             shape = self.runs, len(scored.measured)
             checks.within_memory(shape, "the errors of every step", "Use fewer runs.")
-        except InputError as error:
+        except Exception as error:
             if run == 0:  # a study that is set up wrongly should stop before it has cost anything
-                raise type(error)(f"The study cannot judge {name!r}: {error}") from error
+                raise InputError(f"The study cannot judge {name!r}: {error}") from error
             return Mishap.of(error)
         return scored
 
@@ -92,7 +87,8 @@ def _as_estimate(answer: Any) -> Estimate:
     if isinstance(answer, Estimate):
         checks.as_array(answer.value, "estimate", copy=False)
         return answer
+    names = checks.labels_of(answer).index
     if isinstance(answer, Mapping):
-        value = checks.as_array(list(answer.values()), "estimate")
-        return Estimate(value=value, names=tuple(answer), guarantee=_NO_GUARANTEE)
-    return Estimate(value=checks.as_array(answer, "estimate", copy=False), guarantee=_NO_GUARANTEE)
+        names, answer = tuple(answer), list(answer.values())
+    value = checks.as_array(answer, "estimate", copy=False)
+    return Estimate(value=value, names=names, guarantee=_NO_GUARANTEE)
