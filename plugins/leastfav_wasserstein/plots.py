@@ -1,6 +1,7 @@
 """The drawing behind the ``plot`` methods of solutions and paths, and behind the demos."""
 
 from collections.abc import Mapping, Sequence
+from functools import partial
 from typing import TYPE_CHECKING, Any
 
 import attrs
@@ -15,8 +16,10 @@ from leastfav_wasserstein.problem import Problem
 if TYPE_CHECKING:
     from leastfav_wasserstein.solution import WassersteinSolution
 
-TOTAL_ERROR = "± worst-case error of the whole vector"
-STEP_ERROR = "± worst-case error of the step"
+TOTAL_ERROR = "± worst RMS error of the whole vector"
+STEP_ERROR = "± worst RMS error of the step"
+
+_roughly_critical = partial(saddle.critical_noise_radius, tol=1e-3)
 
 
 def spreads(solution: "WassersteinSolution", ax: lf.plots.Axes | None) -> lf.plots.Axes:
@@ -43,25 +46,21 @@ def saddle_region(problem: Problem, ax: lf.plots.Axes | None, signal_radii: Any)
     signal, own = problem.signal, (problem.signal.radius, problem.noise.radius)
     if signal_radii is None:
         scale = signal.radius or np.sqrt(signal.center.cov.diagonal().mean()) or 1
-        signal_radii = scale * np.geomspace(0.05, 2, 24)
+        signal_radii = scale * np.arange(1, 33) / 16
     radii = np.sort(lf.checks.as_array(signal_radii, "signal_radii", ndim=1))
     lf.checks.as_number(radii[0], "signal_radii", above=0)
-    resized = (attrs.evolve(problem, signal=signal.with_radius(radius)) for radius in radii)
-    critical = np.array([saddle.critical_noise_radius(each) for each in resized])
-    sufficient = saddle.sufficient_product(problem) / radii
-    last = critical[-1] if np.isfinite(critical[-1]) else sufficient[-1]
-    top = max(1.25 * own[1], 4 * last) or 1
-    critical = critical.clip(max=10 * top)
+    resized = [attrs.evolve(problem, signal=signal.with_radius(radius)) for radius in radii]
+    product, last = saddle.sufficient_product(problem), _roughly_critical(resized[-1])
+    top = max(1.25 * own[1], 4 * (last if np.isfinite(last) else product / radii[-1])) or 1
+    critical = np.minimum([_roughly_critical(each, far=2 * top) for each in resized], 2 * top)
 
     ax, blue = lf.plots.axes(ax), lf.plots.color(0)
-    x = np.append(0, radii)
-    for ceiling, alpha, label in (
-        (critical, 0.2, "a saddle point exists"),
-        (sufficient, 0.45, "by the sufficient condition"),
-    ):
-        # Left of the first radius, nothing is claimed beyond what holds at that radius.
-        ceiling = np.append(ceiling[0], ceiling)
-        ax.fill_between(x, ceiling, color=blue, alpha=alpha, lw=0, label=label)
+    shade: dict[str, Any] = {"color": blue, "lw": 0}
+    ceiling = np.append(critical[0], critical)
+    ax.fill_between([0, *radii], ceiling, alpha=0.2, label="a saddle point exists", **shade)
+    x = radii[-1] * np.geomspace(1e-4, 1, 200)
+    ceiling = (product / x).clip(max=2 * top)
+    ax.fill_between(x, ceiling, alpha=0.45, label="by the sufficient condition", **shade)
     ax.plot(radii, critical, color=blue, label="critical noise radius")
     ax.plot(*own, "o", color=lf.plots.color(1), clip_on=False, zorder=4, label="these radii")
     ax.set(xlim=(0, max(radii[-1], 1.05 * own[0])), ylim=(0, top))
@@ -74,7 +73,15 @@ def risk_path(path: Sequence["WassersteinSolution"], ax: lf.plots.Axes | None) -
     radii, name = _moving_radius(path)
     ax = lf.plots.axes(ax)
     lf.plots.curve(ax, radii, risks[:, 0], label="best affine estimator")
-    lf.plots.curve(ax, radii, risks[:, 1], label="no estimator beats", place=1, ls="--", marker="")
+    lf.plots.curve(
+        ax,
+        radii,
+        risks[:, 1],
+        label="maximin risk, which no estimator beats",
+        place=1,
+        ls="--",
+        marker="",
+    )
     return lf.plots.finish(ax, name, "worst-case mean square error")
 
 

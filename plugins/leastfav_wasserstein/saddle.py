@@ -81,8 +81,11 @@ def decide(problem: Problem, affine: Certificate, maximin: Certificate) -> Verdi
     return Verdict(exists=exists, margin=most, error=most - least, basis="values")
 
 
-def critical_noise_radius(problem: Problem) -> float:
-    """The first noise radius at which Theorem 3.6's margin turns negative: section 5.2."""
+def critical_noise_radius(problem: Problem, *, tol: float = 1e-7, far: float = math.inf) -> float:
+    """The first noise radius at which Theorem 3.6's margin turns negative: section 5.2.
+
+    It is found to the relative accuracy ``tol``. Beyond ``far`` it may be given as infinity.
+    """
     from scipy.optimize import brentq
 
     if problem.signal.radius == 0 or not problem.matrix.any():
@@ -104,9 +107,9 @@ def critical_noise_radius(problem: Problem) -> float:
 
     low = sufficient = sufficient_product(problem) / problem.signal.radius
     while margin(2 * low) > 0:
-        if (low := 2 * low) > _WIDEST * sufficient:
+        if (low := 2 * low) > min(far, _WIDEST * sufficient):
             return math.inf
-    return low if margin(low) <= 0 else float(brentq(margin, low, 2 * low, xtol=1e-7 * low))
+    return low if margin(low) <= 0 else float(brentq(margin, low, 2 * low, xtol=tol * low))
 
 
 def _uncoupled(problem: Problem) -> Game:
