@@ -3,7 +3,7 @@
 from collections.abc import Hashable, Iterable, Iterator, Mapping, Sequence
 from itertools import islice
 from numbers import Real
-from typing import Any, Literal, Self, get_args
+from typing import Any, ClassVar, Literal, Self, get_args
 
 import attrs
 import numpy as np
@@ -82,6 +82,9 @@ class Guarantee(Readable, Record):
 class Estimate(Readable, Record):
     """An estimate with its guarantee. Each method's subclass adds its bounds as fields."""
 
+    is_series: ClassVar[bool] = False
+    """Whether `plot` joins even a few unnamed values, as it should those of a forecast."""
+
     value: Array
     guarantee: Guarantee
     names: Sequence[Hashable] | None = None
@@ -141,7 +144,7 @@ class Estimate(Readable, Record):
             if column is not None:
                 raise InputError("column picks from a table, but this is a vector. Leave it out.")
             ax = plots.axes(ax)
-            plots.values(ax, self.names, value, limits)
+            plots.values(ax, self.names, value, limits, series=self.is_series and not self.names)
             return plots.finish(ax)
         names, count = self.names or range(value.shape[-1]), int(np.prod(value.shape[:-2]))
         if (series := as_count(series, "series", at_least=0)) >= count:

@@ -1,16 +1,18 @@
 """The plots that need the estimator and the sample as well as a result."""
 
 from collections.abc import Sequence
+from contextlib import suppress
 from functools import partial
 from typing import Any
 
+import attrs
 import numpy as np
 
 import leastfav as lf
 from leastfav import Array
 from leastfav_conformity import edf, finite
 from leastfav_conformity.estimator import ConformityMinimax
-from leastfav_conformity.results import ConformityEstimate
+from leastfav_conformity.results import ConformityEstimate, LeastFavorable
 from leastfav_conformity.surface import DEPTH, Surface, surface
 
 _PRIOR, _POSTERIOR = "least favorable prior", "its posterior"
@@ -38,16 +40,15 @@ def plot_prior(
     marks = np.vstack([table.maximum_likelihood, prior.nodes, table.estimate])
     land = surface(estimator.model, y, where, shown, marks)
     land = land._replace(heights=land.heights - land.heights.max())
-    atoms, owners = np.unique(prior.nodes[:, shown], axis=0, return_inverse=True)
-    weights: list[Any] = [
-        np.bincount(owners.ravel(), w) for w in (np.exp(prior.log_prior), prior.posterior)
-    ]
+    atoms, *weights = _merged(prior, shown, land)
     likelihood = "likelihood" if len(shown) == len(varying) else "profile likelihood"
 
     ax = lf.plots.axes(ax)
     box = where.box if isinstance(where, lf.Grid) else where
-    for axis, set_scale in zip(shown, (ax.set_xscale, ax.set_yscale), strict=False):
-        if isinstance(box, lf.Box) and box.log_scaled[axis]:
+    for axis, tick, set_scale in zip(
+        shown, land.ticks, (ax.set_xscale, ax.set_yscale), strict=False
+    ):
+        if isinstance(box, lf.Box) and box.log_scaled[axis] and tick[-1] > 10 * tick[0]:
             set_scale("log")
     names = [where.parameters[axis] for axis in shown]
     if len(shown) == 1:
@@ -106,14 +107,19 @@ def plot_edf(
 
 
 def explanations(estimator: Any, y: Any, result: ConformityEstimate) -> list[lf.plots.Panel]:
-    """Those of this module's plots that tell how ``estimator`` came to ``result``."""
+    """The estimate, and the plots that tell how ``estimator`` came to it."""
     if not isinstance(estimator, ConformityMinimax):
-        return []
-    wanted = {
-        plot_prior: bool(_varying(estimator.uncertainty)),
-        plot_edf: any(isinstance(index, edf.EDF) for index in estimator.conformity),
-    }
-    return [partial(plot, estimator, y, result=result) for plot in wanted if wanted[plot]]
+        return [result.plot]
+    shaded: lf.Estimate = result
+    if result.limits() is None:
+        with suppress(lf.InputError):  # the band's own tests may need a finer grid
+            shaded = attrs.evolve(estimator.band(y), value=result.value)
+    panels: list[lf.plots.Panel] = [shaded.plot]
+    if _varying(estimator.uncertainty):
+        panels.append(partial(plot_prior, estimator, y, result=result))
+    if any(isinstance(index, edf.EDF) for index in estimator.conformity):
+        panels.append(partial(plot_edf, estimator, y, result=result))
+    return panels
 
 
 def _varying(where: lf.Box | lf.FiniteSet) -> list[str]:
@@ -149,6 +155,18 @@ def _chosen(parameters: Any, varying: list[str]) -> list[str]:
     if len(names) not in (1, 2) or len(set(names)) < len(names):
         raise lf.InputError(f"parameters must be one name or two different ones, not {names}.")
     return names
+
+
+def _merged(prior: LeastFavorable, shown: list[int], land: Surface) -> list[Any]:
+    """The projected atoms, with their prior and posterior. Those nearest to one tick are one."""
+    atoms = prior.nodes[:, shown]
+    cells = [
+        np.interp(column, tick, np.arange(len(tick))).round()
+        for column, tick in zip(atoms.T, map(np.unique, land.ticks), strict=True)
+    ]
+    _, firsts, owners = np.unique(cells, axis=1, return_index=True, return_inverse=True)
+    weights = np.exp(prior.log_prior), prior.posterior
+    return [atoms[firsts], *(np.bincount(owners.ravel(), each) for each in weights)]
 
 
 def _over_curve(

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator, Mapping
 from functools import partial
-from typing import Any
+from typing import Any, ClassVar
 
 import attrs
 import numpy as np
@@ -10,7 +10,7 @@ import numpy as np
 import leastfav as lf
 from leastfav import Array
 
-_WORST_ERROR = "± worst-case error"
+_WORST_ERROR = "± worst RMS error"
 
 
 @attrs.frozen(eq=False, kw_only=True)
@@ -110,7 +110,7 @@ class ConformityEstimate(lf.Estimate):
     def panels(self, estimator: Any = None, y: Any = None) -> list[lf.plots.Panel]:
         from leastfav_conformity.plots import explanations
 
-        return [self.plot, *explanations(estimator, y, self)]
+        return explanations(estimator, y, self)
 
     def facts(self) -> Mapping[str, object]:
         lower = lf.format_bound(self.risk_lower, upper=False)
@@ -220,6 +220,8 @@ class Band(lf.Estimate):
 
     ``value`` is the target's mean at the maximum likelihood estimate.
     """
+
+    is_series: ClassVar = True
 
     lower: Array
     upper: Array

@@ -12,7 +12,7 @@ from leastfav_conformity.solver.cuts import Indices
 
 DEPTH = 8
 """How far below its maximum the log-likelihood is still worth seeing."""
-_MAX_ZOOMS = 8
+_MAX_ZOOMS = 16
 
 
 class Surface(NamedTuple):
@@ -49,7 +49,7 @@ def surface(
     for axis, tick, (first, last) in zip(shown, ticks, _bulk(profile), strict=True):
         marked = np.searchsorted(tick, marks[:, axis]).clip(max=len(tick) - 1)
         first, last = min(first, marked.min()), max(last, marked.max())
-        margin = 1 + (last - first) // 20
+        margin = (last - first) // 20
         windows.append(slice(max(first - margin, 0), last + margin + 1))
     cropped = [tick[window] for tick, window in zip(ticks, windows, strict=True)]
     return Surface(cropped, profile[tuple(windows)], is_mesh=True)
@@ -59,8 +59,8 @@ def _on_box(cube: lf.Cube, shown: Sequence[int], marks: Array) -> Surface:
     """Zoom in on the bulk of the likelihood, and then reach out to the marks."""
     axes = (np.cumsum(cube.free) - 1)[list(shown)]
     points = cube.points(marks[:, cube.order])
-    # A profile costs a climb at each point, so it gets fewer.
-    count = 161 if len(axes) == 1 else 71 if cube.dim == 2 else 35
+    # A climb in many dimensions at each point is costly, so there are then fewer points.
+    count = 161 if len(axes) == 1 else 71 if cube.dim <= 4 else 35
 
     def lay(windows: Array, size: int) -> list[Array]:
         return [
@@ -73,8 +73,12 @@ def _on_box(cube: lf.Cube, shown: Sequence[int], marks: Array) -> Surface:
         ticks = lay(windows, count // 3)
         ends = _bulk(_profile(cube, axes, ticks, points))
         before = np.ptp(windows, axis=1)
-        windows = np.array([tick[end] for tick, end in zip(ticks, ends, strict=True)])
-        if (np.ptp(windows, axis=1) > before / 2).all():
+        # A narrow ridge can slip between the ticks, so a window that it leaves grows again.
+        beyond = (windows + np.outer(before, [-0.5, 0.5])).clip(0, 1)
+        padded = [np.array([low, *t, high]) for t, (low, high) in zip(ticks, beyond, strict=True)]
+        windows = np.array([tick[end + 1] for tick, end in zip(padded, ends, strict=True)])
+        growth = np.ptp(windows, axis=1) / before
+        if ((growth > 0.5) & (growth < 1.1)).all():
             break
     spanned = np.vstack([windows.T, points[:, axes]])
     margin = np.ptp(spanned, axis=0) / 20
@@ -110,7 +114,6 @@ def _profile(cube: lf.Cube, axes: Indices, ticks: Sequence[Array], marks: Array)
 
 
 def _bulk(heights: Array) -> Indices:
-    """Along each axis, the first and last position of a window that holds all that is high."""
+    """Along each axis, the positions just before and just after all that is high."""
     high = np.argwhere(heights >= heights.max() - DEPTH)
-    last = np.array(heights.shape) - 1
-    return np.column_stack([(high.min(axis=0) - 1).clip(0), (high.max(axis=0) + 1).clip(max=last)])
+    return np.column_stack([high.min(axis=0) - 1, high.max(axis=0) + 1])

@@ -40,7 +40,7 @@ def plot_improvement(
     _check(estimator)
     ball = estimator.uncertainty
     if radii is None:
-        radii = np.linspace(0, 3 * (ball.radius or estimator.threshold or 1), 31)
+        radii = np.linspace(0, 3 * (ball.radius or estimator.threshold or 1), 61)
     radii = lf.checks.as_array(radii, "radii", ndim=1)
     falls = [
         attrs.evolve(estimator, uncertainty=attrs.evolve(ball, radius=radius)).improvement

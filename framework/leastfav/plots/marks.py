@@ -12,6 +12,7 @@ from leastfav.errors import unknown_name
 from leastfav.plots.style import Axes, color, library, plain
 
 _MAX_DOTS, _MAX_MARKERS, _MAX_BAND_POINTS = 30, 25, 4000
+_MAX_FIGURES, _TICK_WIDTH = 8, 24
 
 
 class Limits(NamedTuple):
@@ -45,15 +46,18 @@ def values(
     x = None if labels is None else _coordinates(labels)
     if count == 1 or (x is None and count <= _MAX_DOTS and not series):
         dots(ax, labels or range(count), heights, limits, label=label, place=place)
-        ax.set_xlabel(plain(unit))
+        ax.set_xlabel(ax.get_xlabel() or plain(unit))
+        if limits is not None and count <= _MAX_FIGURES:
+            _write_out(ax, heights, limits)
         return
-    ax.set_ylabel(plain(unit))
+    ax.set_ylabel(ax.get_ylabel() or plain(unit))
     curve(ax, np.arange(count) if x is None else x, heights, limits, label=label, place=place)
     if x is None and labels is not None:
         ticks = np.unique(np.linspace(0, count - 1, 5).round().astype(int))
-        ax.set_xticks(ticks, [plain(labels[tick]) for tick in ticks])
+        ax.set_xticks(ticks, [plain(labels[tick], _TICK_WIDTH // 2) for tick in ticks])
     elif x is None or x.dtype.kind == "i":
         ax.xaxis.set_major_locator(library("ticker").MaxNLocator(6, integer=True, steps=[1, 2, 5]))
+        ax.xaxis.set_major_formatter("{x:.0f}")
     elif x.dtype.kind == "O":
         locator = ax.xaxis.get_major_locator()
         ax.xaxis.set_major_formatter(library("dates").ConciseDateFormatter(locator))
@@ -97,7 +101,7 @@ def dots(
     if limits is not None:
         ends = limits.lower, limits.upper
         ax.hlines(rows, *ends, color=look["color"], alpha=0.3, lw=5, label=limits.label)
-    ax.set_yticks(rows, [plain(name) for name in labels])
+    ax.set_yticks(rows, [plain(name, _TICK_WIDTH) for name in labels])
     ax.set_ylim(len(rows) - 0.4, -0.6)
     ax.grid(axis="y", color="0.92")
     ax.set_axisbelow(True)
@@ -109,6 +113,20 @@ def position(column: Hashable, names: Sequence[Hashable]) -> int:
         if column in known:
             return known.index(column)
     raise unknown_name("column", column, map(str, names[:50]))
+
+
+def _write_out(ax: Axes, heights: Array, limits: Limits) -> None:
+    """The figures beside each row, since values in different units share the axis."""
+    for row, (middle, low, high) in enumerate(
+        zip(heights, limits.lower, limits.upper, strict=True)
+    ):
+        text = f"{middle:.6g}"
+        if 0 < high - low < np.inf:
+            # Three digits of the width, rounded outward so that the printed limits hold too.
+            step = 10 ** (np.floor(np.log10(high - low)) - 2)
+            rounded = np.round(middle / step), np.floor(low / step), np.ceil(high / step)
+            text = "{:.14g}\n({:.14g} to {:.14g})".format(*step * np.array(rounded))
+        ax.text(1.02, row, text, transform=ax.get_yaxis_transform(), va="center", fontsize="small")
 
 
 def _coordinates(labels: Sequence[Hashable]) -> Any:

@@ -18,7 +18,7 @@ SIZE = 5.6, 4.4
 """Of one plot, in inches."""
 # The palette of Okabe and Ito, which survives colour blindness.
 _COLORS = "#0072b2", "#d55e00", "#009e73", "#cc79a7", "#e69f00", "#56b4e9"
-_MAX_LABEL, _LEGEND_WIDTH = 60, 68
+_LEGEND_WIDTH = 68
 
 
 def library(module: str = "") -> ModuleType:
@@ -46,11 +46,11 @@ def add_axes(figure: Any, *place: int) -> Axes:
     return ax
 
 
-def plain(label: object) -> str:
+def plain(label: object, width: int = 60) -> str:
     """A user's label as one short line that matplotlib prints literally, never as mathematics."""
     text = "".join(c if c.isprintable() else " " for c in str(label))
-    if len(text) > _MAX_LABEL:
-        text = text[: _MAX_LABEL - 1] + "…"
+    if len(text) > width:
+        text = f"{text[: width // 2]}…{text[1 - width // 2 :]}"
     if library().rcParams["text.parse_math"]:
         text = text.replace("$", r"\$")
     # A legend leaves out what starts with an underscore, but not after a space of no width.
@@ -64,14 +64,15 @@ def finish(ax: Axes, xlabel: object = None, ylabel: object = None) -> Axes:
     if ylabel is not None:
         ax.set_ylabel(plain(ylabel))
     handles, labels = ax.get_legend_handles_labels()
-    entries = dict(zip(labels, handles, strict=True))
+    # A label that is repeated, such as that of several bands, stands once and last.
+    entries = dict(sorted(zip(labels, handles, strict=True), key=lambda e: labels.count(e[0]) > 1))
     if entries:
         ax.legend(
             entries.values(),
             entries.keys(),
             loc="upper center",
             bbox_to_anchor=(0.5, 0),
-            borderaxespad=4.6 if ax.get_xlabel() else 2.8,
+            borderaxespad=4.6,
             ncols=_legend_columns([len(label) for label in entries]),
             columnspacing=1.4,
             fontsize="small",
