@@ -59,7 +59,8 @@ def saddle_demo() -> lf.Report:
         "saddle_point": tuple(verdicts),
         "critical_noise_radius": critical,
     }
+    region = partial(solution.plot_saddle_region, signal_radii=np.linspace(1.25, 5, 16))
     return lf.Report(text=text, results=results).drawn_as(
-        lf.plots.titled("Where a saddle point exists", solution.plot_saddle_region),
+        lf.plots.titled("Where a saddle point exists", region),
         lf.plots.titled("What its loss costs", partial(plots.excess_risks, results)),
     )

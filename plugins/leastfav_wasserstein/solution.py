@@ -140,7 +140,7 @@ class WassersteinSolution(lf.Readable, lf.Record):
 
     def panels(self, estimator: Any = None, y: Any = None) -> list[lf.plots.Panel]:
         # The region takes some three hundred solves.
-        is_quick = self.problem.definite and max(self.gain.shape) <= 50
+        is_quick = self.problem.definite and max(self.gain.shape) <= 20
         return [self.plot, self.plot_saddle_region] if is_quick else [self.plot]
 
     @functools.cached_property
