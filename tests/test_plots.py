@@ -251,6 +251,14 @@ def test_the_region_agrees_with_the_verdicts(ax):
             )
 
 
+def test_the_region_of_white_signal_and_noise_is_a_hyperbola(ax):
+    # Each of d coordinates gets the radii over √d, and is critical where their product is 1.
+    ball = WassersteinBall(np.eye(2), 0)
+    WassersteinMinimax(lf.LinearModel(np.eye(2)), ball, ball).solve().plot_saddle_region(ax)
+    radii, critical = line(ax, "critical")
+    np.testing.assert_allclose((radii * critical)[8:], 2, rtol=1e-2)
+
+
 def test_bounds_and_estimate_against_the_radius(ax):
     path = ROBUST.path(noise_radii=[2, 0])
     np.testing.assert_allclose(line(path.plot(ax), "best affine")[:, 1], [2, 5], rtol=1e-5)

@@ -1,5 +1,6 @@
 """Whether a saddle point exists, so that the best affine estimator is minimax among all."""
 
+import functools
 import math
 from typing import Literal
 
@@ -98,6 +99,7 @@ def critical_noise_radius(problem: Problem, *, tol: float = 1e-7, far: float = m
         )
     game, solved = _uncoupled(problem), None
 
+    @functools.cache  # solved again from another start, a margin near zero can change its sign
     def margin(radius: float) -> float:
         nonlocal solved
         resized = attrs.evolve(game, radius=np.array([game.radius[0], radius]))
