@@ -158,3 +158,19 @@ def test_the_iteration_limit_is_named_and_leaves_true_bounds():
     with pytest.raises(lf.ConvergenceError, match="max_iterations") as caught:
         case.solve(max_iterations=1)
     assert_certified(case, caught.value.result)
+
+
+def test_a_smooth_constraint_that_unlikely_nodes_can_meet_takes_few_tangents():
+    rng, calls = np.random.default_rng(0), []
+    gaps, means = rng.normal(size=(60, 12)), rng.normal(size=(60, 2))
+    gaps[:30] -= gaps[:30].mean(axis=0)
+    model = Table(np.repeat([-900.0, 0.0], 30), means, np.zeros(60))
+
+    def squared_gap(prior):
+        calls.append(prior)
+        return np.square(prior @ gaps).sum(), 2 * gaps @ (prior @ gaps)
+
+    nodes, index = lf.FiniteSet(j=np.arange(60)), Given(lambda j: lf.Convex(squared_gap, 0.5))
+    result = ConformityMinimax(model, nodes, index, target="state").estimate([0.0])
+    assert np.square(means[30:] - result.value).sum(axis=1).max() <= result.risk
+    assert len(calls) < 2000

@@ -23,6 +23,7 @@ HALF = Likelihood(ratio=0.5)
 @attrs.frozen
 class Counting(lf.ParametricModel):
     calls: list = attrs.Factory(list)
+    keeps_nodes_apart = True
     parameters = ("mu",)
 
     def log_likelihood(self, y, nodes):

@@ -28,6 +28,10 @@ class Program:
     bounds: Array
     points: Array | None = None
 
+    def value(self, x: Array) -> float:
+        mean = 0.0 if self.points is None else (x * self.mass) @ self.points
+        return float(self.linear @ x - np.square(mean).sum())
+
 
 class Optimum(NamedTuple):
     x: Array

@@ -26,6 +26,8 @@ class Solution(NamedTuple):
     x: Array
     rows: Array
     multipliers: Array
+    inner: Array | None = None
+    """Where x meets only the tangents of a convex set: a point inside that is nearly as good."""
 
 
 def entry(cuts: Cuts, frame: Frame, x: Array) -> Array | None:

@@ -34,15 +34,14 @@ class Region:
         self, constants: Array, points: Array | None, tol: float, backend: Backend = maximize
     ) -> Solution:
         """Maximise Σ p_j constants_j − ‖Σ p_j points_j‖² over the conforming posteriors p."""
-        frame, x = self.frame, self.center
+        frame, x, inner = self.frame, self.center, self.center
         linear = frame.to_posterior * constants
         for _ in range(self.max_steps):
             rows = frame.rows(self.cuts)
             slack = (-rows @ self.center).clip(min=0) * ~frame.flags(self.cuts.is_equality)
             # Moving each row inward by its own share of the centre's slack costs at most that share
-            # of the optimum. It breaks ties, absorbs rounding, and lets tangent planes terminate.
-            shares = np.where(frame.flags(self.cuts.is_tangent), tol / 8, tol / 1000)
-            bounds = -slack * shares * (1 - np.arange(len(rows)) * 0.309017 % 0.5)
+            # of the optimum. It breaks ties and absorbs rounding.
+            bounds = -slack * tol / 1000 * (1 - np.arange(len(rows)) * 0.309017 % 0.5)
             excess = (rows @ x - bounds).clip(min=0)[slack > 0]
             if pull := (excess / (excess + (slack + bounds)[slack > 0])).max(initial=0):
                 x = x + pull * (self.center - x) if pull > 1e-13 else x
@@ -51,16 +50,35 @@ class Region:
                 self.cuts, frame, program, x, self.max_steps, tol=tol / 16, backend=backend
             )
             x = found.x
-            if not self.cuts or not self.cuts.separate(frame.prior(x)):
+            if self.cuts.is_tangent.any():
+                inner, was_cut = self._approach(program, inner, x, tol)
+                if not was_cut:
+                    return found._replace(inner=inner)
+            elif not self.cuts or not self.cuts.separate(frame.prior(x)):
                 break
         return found
+
+    def _approach(self, program: Program, inner: Array, x: Array, tol: float) -> tuple[Array, bool]:
+        """Halve the way from the conforming ``inner`` to ``x``, until it is cut or nearly as good.
+
+        Tangents near the boundary cut far deeper than those at ``x``.
+        """
+        goal = program.value(x) * (1 - tol / 4)
+        for _ in range(40):
+            if program.value(inner) >= goal:
+                break
+            halfway = (inner + x) / 2
+            if self.cuts.separate(self.frame.prior(halfway)):
+                return inner, True
+            inner = halfway
+        return inner, False
 
     def upper_bound(self, search: Solution, loss: Array) -> float:
         """A number that Σ p_j loss_j exceeds for no conforming posterior p, rounding included.
 
         For any V and λ ≥ 0, Σ p loss − V ≤ Σ_j x_j [a_j (loss_j − V) − λ·row_j], and Σ x ≤ 2.
         """
-        x, rows, multipliers = search
+        x, rows, multipliers, _ = search
         mass, used = self.frame.to_posterior, multipliers > 0
         trivial = float(loss.max(where=self.frame.heights > -np.inf, initial=0))
         if not len(rows):
@@ -80,7 +98,9 @@ class Region:
 
     def priors(self, search: Solution) -> list[Prior]:
         """Priors that certainly conform, as near to the point found as can be."""
-        return self.conformance.candidates(self.frame.prior(search.x), self.helpers)
+        points = [search.x] if search.inner is None else [search.x, search.inner]
+        priors = map(self.frame.prior, points)
+        return [c for prior in priors for c in self.conformance.candidates(prior, self.helpers)]
 
 
 @attrs.frozen(eq=False)

@@ -114,7 +114,9 @@ def evidence_floor(
     for _ in range(20):
         rows = frame.rows(cuts)
         program = Program(-cost, frame.to_posterior, rows, np.zeros(len(rows)))
-        x, rows, multipliers = hull.solve(cuts, frame, program, frame.x(prior), max_steps, tol=0.1)
+        x, rows, multipliers, _ = hull.solve(
+            cuts, frame, program, frame.x(prior), max_steps, tol=0.1
+        )
         if cost @ x > 0.01 or not cuts.separate(frame.prior(x)):
             break
     allowance = _ROUNDING * (10 * cost + multipliers @ np.abs(rows))
