@@ -2,7 +2,6 @@
 
 import sys
 from collections.abc import Callable, Iterator, Sequence
-from concurrent.futures import BrokenExecutor
 from functools import cache, partial
 from numbers import Integral
 from pickle import PicklingError
@@ -54,7 +53,7 @@ def count_workers(workers: Any) -> int:
 def spread(tasks: Sequence[Callable[[], Answer]], workers: Any) -> Iterator[tuple[int, Answer]]:
     """Each task's place in the list and its answer, as they finish."""
     import joblib
-    from joblib.externals.loky.process_executor import TerminatedWorkerError
+    from joblib.externals.loky.process_executor import BrokenProcessPool, TerminatedWorkerError
 
     backend = None
     if is_cluster(workers):
@@ -77,7 +76,7 @@ def spread(tasks: Sequence[Callable[[], Answer]], workers: Any) -> Iterator[tupl
             "A worker process died, as it does when compiled code crashes or memory runs out. "
             "Try fewer workers."
         ) from error
-    except (PicklingError, BrokenExecutor) as error:
+    except (PicklingError, BrokenProcessPool) as error:
         raise InputError(
             f"The work could not be sent to the workers ({error}) Leave open files, locks and "
             "connections out of models, estimators and designs, or use workers=1."

@@ -142,7 +142,8 @@ class Study(Readable, Record):
         return generator_of(self.seed, run)
 
     def headline(self) -> str:
-        return f"{len(self)} rows of {self.runs:,} runs, {sum(row.failed for row in self):,} failed"
+        names = ", ".join(dict.fromkeys(row.estimator for row in self))
+        return f"{names}; runs={self.runs}, failed={sum(row.failed for row in self)}"
 
     def sections(self) -> list[Table | str]:
         """The table, less its empty columns, and then the causes of any failures."""
