@@ -123,6 +123,35 @@ def test_no_grid_finds_a_worse_case(noise, index):
     assert on_grid.risk_lower <= result.risk * (1 + 1e-5) <= 1.1 * on_grid.risk
 
 
+def logistic_problem():
+    x, names = np.linspace(9, 79, 9), "abc"
+    model = NonlinearRegression(lambda x, a, b, c: a / (1 + np.exp(b - c * x)), x, noise_std=1.2)
+    box = lf.Box(**{n: (v / 10, v * 10) for n, v in zip(names, [72, 2.6, 0.067], strict=True)})
+    return model, box, model.simulate([72, 2.6, 0.067], rng=0)
+
+
+@pytest.mark.parametrize("problem", [(ex.NILE, ex.NILE_BOX, ex.NILE_Y), logistic_problem()])
+def test_scipy_finds_the_same_worst_case_and_none_worse(problem):
+    model, box, y = problem
+    result, dim = ConformityMinimax(model, box).estimate(y), len(box.parameters)
+    best, widths = result.parameters.maximum_likelihood, result.parameters.worst_error
+    level = model.log_likelihood(y, best[None])[0] - stats.chi2.ppf(0.95, dim) / 2
+    kept = {"type": "ineq", "fun": lambda z: model.log_likelihood(y, [best + z * widths]) - level}
+
+    def farthest(start):
+        return optimize.minimize(
+            lambda z: -np.square(best + z * widths - result.value).sum() / result.risk,
+            start,
+            method="SLSQP",
+            constraints=kept,
+            bounds=optimize.Bounds(np.maximum((box.lower - best) / widths, -2), 2),
+            tol=1e-10,
+        )
+
+    found = map(farthest, np.random.default_rng(0).normal(0, 0.1, (8, dim)))
+    assert max(-fit.fun for fit in found if fit.success) == pytest.approx(1, abs=1e-5)
+
+
 def test_a_maximum_at_the_corner_of_the_support():
     y = np.random.default_rng(0).random(20)
     model = LocationScale("low", "width", noise=stats.uniform())

@@ -82,7 +82,7 @@ def _change(problem: Problem, enlarged: Problem) -> float:
         bound = enlarged.audit(axis, estimate).worst.bound
         floor = problem.saddle.resolution if axis is None else 1e-13 * box[axis] ** 2
         changes.append(max(abs(bound - worst.bound) - floor, 0) / (max(bound, worst.bound) or 1))
-    return max(changes)
+    return float(max(changes))
 
 
 def _climb(pool: Pool, problem: Problem, *, afresh: bool) -> None:

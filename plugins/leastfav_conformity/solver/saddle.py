@@ -89,7 +89,7 @@ def _worst(region: Region, search: Solution, loss: Array, scale: float) -> Worst
     if len(frame.evidence_row):
         price = scale * search.multipliers[0] / -np.expm1(-frame.heights.max())
     bound = scale * region.upper_bound(search, loss) * (1 + 8 * EPS)
-    return Worst(bound, frame.columns[search.x > 0], price)
+    return Worst(float(bound), frame.columns[search.x > 0], price)
 
 
 def _posterior_mean(region: Region, x: Array, losses: Losses, origin: Array) -> Array:
