@@ -1,9 +1,10 @@
 """Turn what users pass into arrays and numbers, or refuse it by name."""
 
+import itertools
 import math
 import operator
-from collections.abc import Hashable, Sequence
-from typing import Any, TypeAlias
+from collections.abc import Callable, Hashable, Mapping, Sequence
+from typing import Any, TypeAlias, TypeVar, cast
 
 import attrs
 import numpy as np
@@ -14,6 +15,7 @@ from leastfav.errors import InputError, LimitError, MissingAbilityError
 Array: TypeAlias = NDArray[np.float64]
 Mask: TypeAlias = NDArray[np.bool_]
 Seed: TypeAlias = "np.random.Generator | int | None"
+Converter = TypeVar("Converter", bound=Callable[[Any], Any])
 
 MAX_CELLS = 250_000_000
 """The most numbers that one array may hold: 2 GB."""
@@ -29,6 +31,9 @@ def as_floats(value: Any, name: str) -> Array:
             raise TypeError(f"its type is {array.dtype}")
         if np.ma.isMaskedArray(value):
             return np.asarray(np.ma.filled(value.astype(np.float64), np.nan))
+        if array.dtype == object and array.ndim == 0 and not hasattr(value, "__float__"):
+            hint = " (call its toarray method)" if hasattr(value, "toarray") else ""
+            raise TypeError(f"it is a {type(value).__name__}{hint}")
         if array.dtype == object and hasattr(value, "isna"):
             array = np.where(np.asarray(value.isna()), np.nan, array)
         return np.asarray(array, dtype=np.float64)
@@ -48,13 +53,18 @@ def as_array(
 ) -> Array:
     """A read-only, nonempty array of finite floats; with ``missing``, NaN is allowed too.
 
-    Pass ``copy=False`` only for data that you read and do not keep.
+    Where only a vector will do, a single column is taken for one. Pass ``copy=False`` only for
+    data that you read and do not keep.
     """
     array = as_floats(value, name)
     allowed = (ndim,) if isinstance(ndim, int) else ndim
+    if allowed is not None and max(allowed) == 1 and array.shape[1:] == (1,):
+        array = array[:, 0]
     if allowed is not None and array.ndim not in allowed:
-        wanted = " or ".join(map(str, allowed))
-        raise InputError(f"{name} must have {wanted} dimensions, but its shape is {array.shape}.")
+        wanted = " or ".join(map(str, allowed)) + (
+            " dimension" if allowed == (1,) else " dimensions"
+        )
+        raise InputError(f"{name} must have {wanted}, but its shape is {array.shape}.")
     if array.size == 0:
         raise InputError(f"{name} is empty (shape {array.shape}). Give at least one value.")
     if not np.isfinite(array).all():
@@ -124,6 +134,16 @@ def as_flag(value: Any, name: str) -> bool:
     return bool(value)
 
 
+def as_generator(rng: Seed) -> np.random.Generator:
+    """The argument ``rng``."""
+    try:
+        return np.random.default_rng(rng)
+    except (TypeError, ValueError) as error:
+        raise InputError(
+            f"rng must be a numpy Generator, a whole number from 0 up, or None, but it is {rng!r}."
+        ) from error
+
+
 def as_vectors(y: Any, dim: int | None = None) -> Array:
     """``y``, uncopied, as (dim,) or (N, dim). A single column is one vector, unless dim is 1."""
     vectors = as_array(y, "y", ndim=(0, 1, 2), copy=False)
@@ -154,7 +174,8 @@ def as_weights(value: Any, name: str) -> Array:
 def as_covariance(value: Any, name: str) -> Array:
     """A symmetric positive semidefinite matrix, or a stack of them. A number is a 1 × 1 matrix.
 
-    Asymmetry and negative eigenvalues are forgiven at the rounding level of single precision.
+    Asymmetry and negative eigenvalues are forgiven at the rounding level of single precision, with
+    each coordinate in its own units, so that a large variance hides no fault among the small ones.
     The result is symmetric, but keeps such eigenvalues: clip them where you factorise it.
     """
     matrix = as_array(value, name, copy=False)
@@ -165,19 +186,21 @@ def as_covariance(value: Any, name: str) -> Array:
             f"{name} must be a square matrix, but its shape is {matrix.shape}. "
             "For a vector of variances, pass numpy.diag(variances)."
         )
-    rounding = 1e-6 * np.abs(matrix).max(axis=(-2, -1))
-    asymmetry = np.abs(matrix - matrix.mT).max(axis=(-2, -1))
-    if (asymmetry > rounding).any():
+    # A variance that is only what a cancellation left over has no units of its own.
+    floor = 1e-6 * np.abs(matrix).max(axis=(-2, -1))[..., None] + np.finfo(float).tiny
+    std = np.sqrt(np.maximum(np.diagonal(matrix, axis1=-2, axis2=-1), floor))
+    units = std[..., None] * std[..., None, :]
+    asymmetry = np.abs(matrix - matrix.mT)
+    if (asymmetry > 1e-5 * units).any():
         raise InputError(
             f"{name} must be symmetric, but it differs from its transpose by "
             f"{asymmetry.max():.3g}. Check that it is a covariance and not a factor of one."
         )
-    matrix = (matrix + matrix.mT) / 2
-    smallest = np.linalg.eigvalsh(matrix)[..., 0]
-    if (smallest < -rounding).any():
+    matrix = matrix / 2 + matrix.mT / 2
+    if np.linalg.eigvalsh(matrix / units).min() < -1e-5:
         raise InputError(
             f"{name} must be positive semidefinite, but its smallest eigenvalue is "
-            f"{smallest.min():.3g}. Check for a sign error."
+            f"{np.linalg.eigvalsh(matrix).min():.3g}. Check for a sign error."
         )
     return read_only(matrix)
 
@@ -218,3 +241,57 @@ def _axis_labels(axis: Any) -> Sequence[Hashable] | None:
     if hasattr(axis, "step"):
         return range(axis.start, axis.stop, axis.step)
     return tuple(axis.tolist()) if hasattr(axis, "tolist") else None
+
+
+def label_order(
+    given: Sequence[Hashable] | None, wanted: Sequence[Hashable] | None
+) -> list[int] | slice:
+    """The index that puts ``given`` in the order of ``wanted``, if they are the same labels.
+
+    >>> label_order("bca", "abc"), label_order("xyz", "abc") == slice(None)
+    ([2, 0, 1], True)
+    """
+    if given is None or wanted is None or len(given) != len(wanted) or given == wanted:
+        return slice(None)
+    place = {label: i for i, label in enumerate(given)}
+    if len(place) < len(given) or place.keys() != set(wanted) or list(given) == list(wanted):
+        return slice(None)
+    return [place[label] for label in wanted]
+
+
+def by_name(value: Any, names: Sequence[Hashable] | None, name: str) -> Array:
+    """`as_floats`, with the last axis in the order of ``names`` if it is labelled with them."""
+    if isinstance(value, Mapping):
+        if names is None or value.keys() != set(names):
+            raise InputError(f"{name} must have the keys {names}, but it has {tuple(value)}.")
+        return as_floats([value[key] for key in names], name).T
+    array, labels = as_floats(value, name), labels_of(value)
+    order = label_order(labels.index if array.ndim == 1 else labels.columns, names)
+    return array if isinstance(order, slice) else array[..., order]
+
+
+def same_order(labels: Mapping[str, Labels]) -> None:
+    """Refuse arguments that are paired by position, yet have the same labels in another order."""
+    axes = [
+        (name, axis) for name, both in labels.items() for axis in (both.index, both.columns) if axis
+    ]
+    for (name, axis), (other, wanted) in itertools.combinations(axes, 2):
+        if not isinstance(label_order(axis, wanted), slice):
+            first, second = next(
+                pair for pair in zip(axis, wanted, strict=True) if pair[0] != pair[1]
+            )
+            raise InputError(
+                f"The labels of {name} and {other} are the same but in another order: one has "
+                f"{first!r} where the other has {second!r}. Put them in one order, as reindex "
+                "does, or pass plain arrays to pair them by position."
+            )
+
+
+def keeping_labels(converter: Converter) -> Converter:
+    """Make an attrs converter file its argument's labels in ``labels``, an earlier dict field."""
+
+    def convert(value: Any, owner: Any, field: Any) -> Any:
+        owner.labels[field.name] = labels_of(value)
+        return converter(value)
+
+    return cast(Converter, attrs.Converter(convert, takes_self=True, takes_field=True))

@@ -9,7 +9,7 @@ import numpy as np
 from leastfav import checks
 from leastfav.abilities import require
 from leastfav.checks import Array
-from leastfav.errors import ContradictionError, InputError
+from leastfav.errors import ContradictionError, InputError, LeastfavError
 from leastfav.models import ParametricModel
 
 Answer = TypeVar("Answer")
@@ -36,14 +36,15 @@ def _as_sample(y: Any) -> Array:
     sample = np.atleast_1d(checks.as_array(y, "y", missing=True, copy=False))
     if np.isnan(sample).all():
         raise InputError("Every value of y is missing (NaN). Give at least one observation.")
-    return sample
+    # A column would broadcast against a user's vectors into a table, without any error.
+    return sample[:, 0] if sample.shape[1:] == (1,) else sample
 
 
 def _as_nodes(nodes: Any) -> Array:
     return checks.as_array(nodes, "nodes", ndim=2, copy=False)
 
 
-@attrs.frozen(eq=False)
+@attrs.frozen(eq=False, init=False)
 class Evaluation:
     """A model's answers about the sample ``y`` at ``nodes``, checked and remembered.
 
@@ -51,9 +52,14 @@ class Evaluation:
     """
 
     model: Any
-    y: Array = attrs.field(converter=_as_sample)
+    y: Array
     nodes: Array = attrs.field(converter=_as_nodes)
     _answers: dict[Hashable, Any] = attrs.field(factory=dict, init=False, repr=False)
+
+    def __init__(self, model: Any, y: Any, nodes: Any) -> None:
+        self.__attrs_init__(model, _as_sample(y), nodes)
+        if isinstance(model, ParametricModel):
+            model.check_sample(y, self.nodes)
 
     @property
     def log_likelihood(self) -> Array:
@@ -69,7 +75,8 @@ class Evaluation:
 
     def at(self, nodes: Array, log_likelihood: Array | None = None) -> "Evaluation":
         """The same model and sample at other nodes, whose log-likelihood may be known already."""
-        other = Evaluation(self.model, self.y, nodes)
+        other = object.__new__(Evaluation)
+        other.__attrs_init__(self.model, self.y, nodes)
         if log_likelihood is not None:
             other.remember("log_likelihood", lambda: log_likelihood)
         return other
@@ -106,9 +113,35 @@ class Evaluation:
         return array
 
     def _log_likelihood(self) -> Array:
-        with np.errstate(all="ignore"):
-            answer = self.model.log_likelihood(self.y, self.nodes)
-        return self.checked(answer, f"{type(self.model).__name__}.log_likelihood", (), log=True)
+        source = f"{type(self.model).__name__}.log_likelihood"
+        try:
+            with np.errstate(all="ignore"):
+                answer = self.model.log_likelihood(self.y, self.nodes)
+        except LeastfavError:
+            raise
+        except (ValueError, TypeError, IndexError) as error:
+            raise InputError(
+                f"{source} raised {error!r} for y of shape {self.y.shape} and nodes of shape "
+                f"{self.nodes.shape}. It must answer for every row of nodes at once. For a "
+                "function of single parameter values, use the model LogLikelihood."
+            ) from error
+        return self.checked(answer, source, (), log=True)
+
+    def _refuse_mixed_nodes(self) -> None:
+        """Ask again for one node, without the others. The best would hide a subtracted maximum."""
+        drops = self.log_likelihood.max() - self.log_likelihood
+        node = int(np.abs(drops - 2).argmin())
+        among, alone = (
+            self.log_likelihood[node],
+            self.at(self.nodes[[node, node]]).log_likelihood[0],
+        )
+        # The allowance is for numerical integrators that choose one step for all nodes.
+        if abs(among - alone) > 0.1 + 0.01 * drops[node] + 1e-6 * abs(among):
+            raise InputError(
+                f"{type(self.model).__name__}.log_likelihood is {among:.6g} at the node "
+                f"{self.describe(node)} among other nodes, but {alone:.6g} there alone. Never sum, "
+                "average or normalise over nodes, and fix the seed of anything random."
+            )
 
     def best_node(self) -> int:
         """The node of largest likelihood, which must be positive."""
@@ -118,4 +151,6 @@ class Evaluation:
                 "The data contradict the model: the likelihood is zero at every node. "
                 "Widen the set, or check y for impossible values."
             )
+        if not getattr(self.model, "keeps_nodes_apart", False):
+            self.remember("apart", self._refuse_mixed_nodes)
         return best

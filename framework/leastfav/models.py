@@ -1,11 +1,11 @@
 """Models: how observations are produced."""
 
 from abc import ABC, abstractmethod
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, ClassVar
 
 import attrs
 
-from leastfav.checks import Array, as_array
+from leastfav.checks import Array, Labels, as_array, keeping_labels
 from leastfav.errors import InputError
 
 
@@ -23,6 +23,9 @@ class ParametricModel(Model):
 
     __slots__ = ()
 
+    keeps_nodes_apart: ClassVar[bool] = False
+    """True saves the extra call which checks that no node's likelihood depends on the others."""
+
     if TYPE_CHECKING:
 
         @property
@@ -33,10 +36,15 @@ class ParametricModel(Model):
         """The log density of the sample ``y`` at each row of ``nodes``: (M, m) to (M,).
 
         The columns of ``nodes`` follow ``parameters``. Keep every normalising term that depends
-        on them, and return -inf where the sample is impossible.
+        on them, and return -inf where the sample is impossible. Estimators pass a single column
+        of observations as a vector, and NaN for a missing one.
         """
 
+    def check_sample(self, y: Any, nodes: Array) -> None:
+        """Refuse a sample, as the user gave it, by which ``nodes`` cannot be fairly compared."""
 
+
+@keeping_labels
 def _as_matrix(value: Any) -> Array:
     matrix = as_array(value, "matrix", ndim=(0, 1, 2))
     if matrix.ndim == 1 and matrix.size > 1:
@@ -51,7 +59,8 @@ def _as_matrix(value: Any) -> Array:
 class LinearModel(Model):
     """y = Hx + w, where ``matrix`` is H, of shape (m, n) and any rank."""
 
-    matrix: Array = attrs.field(converter=_as_matrix)
+    labels: dict[str, Labels] = attrs.field(factory=dict, init=False, repr=False)
+    matrix: Array = attrs.field(converter=_as_matrix)  # type: ignore[misc]
 
     @property
     def observation_dim(self) -> int:

@@ -46,6 +46,9 @@ class ParallelModel(ParametricModel):
     def parameters(self) -> tuple[str, ...]:
         return self.model.parameters
 
+    def check_sample(self, y: Any, nodes: Array) -> None:
+        self.model.check_sample(y, nodes)
+
     def log_likelihood(self, y: Any, nodes: Array) -> Array:
         table = checks.as_floats(nodes, "nodes")
         if table.ndim != 2 or len(table) < 2:

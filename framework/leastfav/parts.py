@@ -9,7 +9,7 @@ import numpy as np
 
 from leastfav import checks
 from leastfav.batching import evaluate_batched
-from leastfav.checks import Array
+from leastfav.checks import Array, Labels
 from leastfav.errors import InputError, unknown_name
 
 
@@ -27,6 +27,8 @@ class Part:
     name: str
     parameters: tuple[str, ...]
     source: Array | str | Callable[..., Any] | tuple["Part", ...]
+    labels: Labels = attrs.field(factory=Labels)
+    """Those of a constant."""
 
     @classmethod
     def of(cls, given: Any, name: str) -> Self:
@@ -48,7 +50,7 @@ class Part:
         if isinstance(given, list | tuple) and _mentions_parameters(given):
             entries = tuple(cls.of(entry, name) for entry in given)
             return cls(name, parameters_of(entries), entries)
-        return cls(name, (), checks.as_array(given, name))
+        return cls(name, (), checks.as_array(given, name), checks.labels_of(given))
 
     def evaluate(self, nodes: Array, parameters: Sequence[str]) -> Array:
         """The value (M, ...) at each node, whose columns are ``parameters``. It may be a view.

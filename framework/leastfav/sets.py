@@ -9,7 +9,7 @@ import attrs
 import numpy as np
 
 from leastfav import checks
-from leastfav.checks import Array, Mask, Seed
+from leastfav.checks import Array, Labels, Mask, Seed
 from leastfav.errors import InputError, LimitError, unknown_name
 
 MAX_NODES = 20_000_000
@@ -59,8 +59,7 @@ class Box(UncertaintySet):
         return ((points >= self.lower) & (points <= self.upper)).all(axis=-1)
 
     def sample(self, size: int, rng: Seed = None) -> Array:
-        shape = checks.as_count(size, "size"), len(self.parameters)
-        return self.from_unit(np.random.default_rng(rng).random(shape))
+        return self.from_unit(checks.as_generator(rng).random(_draws(size, len(self.parameters))))
 
     def from_unit(self, unit: Array) -> Array:
         """Map points of the unit cube into the box, faces exactly onto faces."""
@@ -121,7 +120,7 @@ class FiniteSet(UncertaintySet):
                 "or a table with its names, as in FiniteSet(nodes, parameters=['a', 'b'])."
             )
         names = (parameters,) if isinstance(parameters, str) else tuple(map(str, parameters))
-        table = checks.as_array(nodes, "nodes", ndim=(1, 2))
+        table = checks.as_array(checks.by_name(nodes, names, "nodes"), "nodes", ndim=(1, 2))
         table = table[:, None] if table.ndim == 1 else table
         if table.shape[1] != len(names) or len(set(names)) != len(names):
             raise InputError(
@@ -137,7 +136,7 @@ class FiniteSet(UncertaintySet):
         return np.reshape(found, points.shape[:-1])[()]
 
     def sample(self, size: int, rng: Seed = None) -> Array:
-        return np.random.default_rng(rng).choice(self.nodes, checks.as_count(size, "size"))
+        return checks.as_generator(rng).choice(self.nodes, _draws(size, len(self.parameters))[0])
 
     def __len__(self) -> int:
         return len(self.nodes)
@@ -167,6 +166,7 @@ class Grid(FiniteSet):  # type: ignore[override]
         return f"{self.box}.grid({counts})"
 
 
+@checks.keeping_labels
 def _as_center(value: Any) -> Array | None:
     return None if value is None else checks.as_array(value, "center", ndim=1)
 
@@ -178,22 +178,24 @@ class Ball(UncertaintySet):
     Without a ``center`` it lies around the origin, in whatever dimension it is used.
     """
 
+    labels: dict[str, Labels] = attrs.field(factory=dict, init=False, repr=False)
     radius: float = attrs.field(converter=checks.as_radius)
-    center: Array | None = attrs.field(default=None, converter=_as_center)
+    center: Array | None = attrs.field(default=None, converter=_as_center)  # type: ignore[misc]
 
     def contains(self, member: Any) -> Any:
-        points = checks.as_array(member, "member", ndim=(1, 2), copy=False)
+        ordered = checks.by_name(member, self.labels["center"].index, "member")
+        points = checks.as_array(ordered, "member", ndim=(1, 2), copy=False)
         center = self._center(points.shape[-1])
         rounding = 1e-14 * (self.radius + np.linalg.norm(center))
         return np.linalg.norm(points - center, axis=-1) <= self.radius + rounding
 
     def sample(self, size: int, rng: Seed = None, *, dim: int | None = None) -> Array:
         """Uniform members, in ``dim`` dimensions: by default the centre's, or else one."""
-        generator = np.random.default_rng(rng)
+        generator = checks.as_generator(rng)
         if dim is None:
             dim = 1 if self.center is None else len(self.center)
         center = self._center(checks.as_count(dim, "dim"))
-        directions = generator.standard_normal((checks.as_count(size, "size"), len(center)))
+        directions = generator.standard_normal(_draws(size, len(center)))
         lengths = self.radius * generator.random(len(directions)) ** (1 / len(center))
         return np.asarray(
             center + directions * (lengths / np.linalg.norm(directions, axis=1))[:, None]
@@ -211,13 +213,20 @@ def _as_range(name: str, given: Any) -> tuple[float, float, bool]:
     if len(parts) != 2 + log:
         raise InputError(f'{name} must be (low, high) or (low, high, "log"), but it is {given!r}.')
     low = checks.as_number(parts[0], f"The lower end of {name}", above=0 if log else None)
-    return low, checks.as_number(parts[1], f"The upper end of {name}", at_least=low), log
+    high = checks.as_number(parts[1], f"The upper end of {name}", at_least=low)
+    if max(-low, high) > 1e150:
+        raise LimitError(f"The range of {name} passes 1e150, too far to square. Narrow it.")
+    return low, high, log
+
+
+def _draws(size: Any, dim: int) -> tuple[int, int]:
+    shape = checks.as_count(size, "size"), dim
+    checks.within_memory(shape, "The members", "Draw them in parts.")
+    return shape
 
 
 def _as_points(member: Any, parameters: tuple[str, ...]) -> Array:
-    if isinstance(member, Mapping) and member.keys() == set(parameters):
-        member = [member[name] for name in parameters]
-    points = np.atleast_1d(checks.as_floats(member, "member"))
+    points = np.atleast_1d(checks.by_name(member, parameters, "member"))
     if points.ndim > 2 or points.shape[-1] != len(parameters):
         raise InputError(
             f"member must have one value for each of {parameters}, but its shape is {points.shape}."
@@ -230,6 +239,7 @@ def _stack_columns(columns: Mapping[str, Any]) -> Array:
         name: np.atleast_1d(checks.as_array(column, name, ndim=(0, 1), copy=False))
         for name, column in columns.items()
     }
+    checks.same_order({name: checks.labels_of(column) for name, column in columns.items()})
     lengths = {name: len(array) for name, array in arrays.items()}
     if len(set(lengths.values())) != 1:
         raise InputError(

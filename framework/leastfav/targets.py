@@ -106,12 +106,16 @@ class State(Target):
         return chosen
 
 
+def _as_noisy(value: Any) -> bool:
+    return checks.as_flag(value, "noisy")
+
+
 @attrs.frozen(eq=False)
 class Prediction(Target):
     """New observations ``at`` new x, or so many steps ahead; ``noisy=False`` leaves noise out."""
 
     at: Any = attrs.field(converter=_copied)
-    noisy: bool = attrs.field(default=True, kw_only=True)
+    noisy: bool = attrs.field(default=True, converter=_as_noisy, kw_only=True)
 
     def check(self, model: ParametricModel) -> None:
         require(model, Predicts, by="A prediction")

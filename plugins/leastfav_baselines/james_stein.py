@@ -16,6 +16,7 @@ class JamesSteinEstimate(lf.Estimate):
     """For each vector, the share of its distance from the target that is kept."""
 
 
+@lf.checks.keeping_labels
 def _as_noise_std(value: Any) -> lf.Array:
     std = lf.checks.as_array(value, "noise_std", ndim=(0, 1))
     if std.min() <= 0:
@@ -23,6 +24,7 @@ def _as_noise_std(value: Any) -> lf.Array:
     return std
 
 
+@lf.checks.keeping_labels
 def _as_toward(value: Any) -> Literal["mean"] | lf.Array:
     if not isinstance(value, str):
         return lf.checks.as_array(value, "toward", ndim=(0, 1))
@@ -30,7 +32,7 @@ def _as_toward(value: Any) -> Literal["mean"] | lf.Array:
         raise lf.unknown_name(
             "value of toward (a point is allowed too):", value, ["origin", "mean"]
         )
-    return "mean" if value == "mean" else _as_toward(0)
+    return "mean" if value == "mean" else lf.checks.as_array(0, "toward")
 
 
 def _as_positive_part(value: Any) -> bool:
@@ -48,15 +50,19 @@ class JamesStein(lf.Estimator):
     [1.5, 0.0, 0.0]
     """
 
-    noise_std: lf.Array = attrs.field(default=1.0, converter=_as_noise_std)
+    labels: dict[str, lf.Labels] = attrs.field(factory=dict, init=False, repr=False)
+    noise_std: lf.Array = attrs.field(default=1.0, converter=_as_noise_std)  # type: ignore[misc]
     toward: Literal["mean"] | lf.Array = attrs.field(
-        default="origin", converter=_as_toward, kw_only=True
+        default="origin",
+        converter=_as_toward,
+        kw_only=True,  # type: ignore[misc]
     )
     positive_part: bool = attrs.field(default=True, converter=_as_positive_part, kw_only=True)
 
     def estimate(self, y: Any) -> JamesSteinEstimate:
         """The estimate from one vector (p,), or from each row of (N, p)."""
         vectors, labels = lf.checks.as_vectors(y), lf.checks.labels_of(y)
+        lf.checks.same_order(self.labels | {"y": labels})
         dim = vectors.shape[-1]
         precision = _per_coordinate(self.noise_std, "noise_std", dim) ** -2.0
         if isinstance(self.toward, str):

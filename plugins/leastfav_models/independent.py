@@ -15,6 +15,7 @@ class IndependentModel(lf.ParametricModel):
     """Observations that are independent, given the parameters. NaN marks a missing one."""
 
     __slots__ = ()
+    keeps_nodes_apart = True
 
     @abstractmethod
     def _law(self, nodes: Nodes, present: lf.Mask) -> Law:
@@ -57,7 +58,7 @@ class IndependentModel(lf.ParametricModel):
         present = ~np.isnan(as_series(y))
         law = self._law(Nodes.single(node, self.parameters), present)
         sample = np.full(len(present), np.nan)
-        sample[present] = law.sample(int(present.sum()), np.random.default_rng(rng)).reshape(-1)
+        sample[present] = law.sample(int(present.sum()), lf.checks.as_generator(rng)).reshape(-1)
         return sample.reshape(np.shape(y))
 
     def _map(self, y: Any, nodes: Any, compute: Callable[[Law, lf.Array], Any]) -> lf.Array:
@@ -102,6 +103,7 @@ class IidModel(IndependentModel):
         """Moments (M, at) of ``at`` further observations."""
         law = self._law(Nodes.of(nodes, self.parameters), np.ones(1, dtype=bool))
         shape = len(nodes), lf.checks.as_count(at, "at, the number of new observations,")
+        lf.checks.within_memory(shape, "The predictions", "Ask for fewer: they are all alike.")
         return broadcast_moments(law.moments(noisy=noisy), shape)
 
 

@@ -1,6 +1,6 @@
 """What every model does with its parts, its nodes and its sample."""
 
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
 import attrs
@@ -65,7 +65,7 @@ class Nodes:
 
     @classmethod
     def of(cls, nodes: Any, parameters: Sequence[str]) -> "Nodes":
-        values = lf.checks.as_floats(nodes, "nodes")
+        values = lf.checks.by_name(nodes, parameters, "nodes")
         if values.ndim != 2 or values.shape[1] != len(parameters) or not len(values):
             raise lf.InputError(
                 f"nodes must have at least one row, and one column for each of the parameters "
@@ -76,9 +76,7 @@ class Nodes:
     @classmethod
     def single(cls, node: Any, parameters: Sequence[str]) -> "Nodes":
         """One node: a vector, a mapping from names, or None where there are no parameters."""
-        if isinstance(node, Mapping) and node.keys() == set(parameters):
-            node = [node[name] for name in parameters]
-        values = lf.checks.as_floats(() if node is None else node, "node").reshape(1, -1)
+        values = lf.checks.by_name(() if node is None else node, parameters, "node").reshape(1, -1)
         if values.size != len(parameters):
             raise lf.InputError(
                 f"node must give one value for each of the model's parameters {tuple(parameters)}, "

@@ -32,6 +32,8 @@ class LogLikelihood(lf.ParametricModel):
     [-3.0]
     """
 
+    keeps_nodes_apart = True
+
     function: Function = attrs.field(converter=_as_function)
     simulator: Function | None = attrs.field(default=None, converter=_as_simulator)
 
@@ -62,7 +64,8 @@ class LogLikelihood(lf.ParametricModel):
                     f"returns the shape {terms.shape[1:]} for y of shape {sample.shape}."
                 )
             logs = log_product(terms.reshape(len(terms), -1))
-            chunk.require(logs == logs, "function is NaN", "Return -inf where y is impossible.")
+            remedy = "Return -inf where y is impossible, and write y log p as scipy.special.xlogy."
+            chunk.require(logs == logs, "function is NaN", remedy)
             return logs
 
         return Nodes.of(nodes, self.parameters).map(total, sample.size)
@@ -77,5 +80,5 @@ class _Simulating(LogLikelihood):
             zip(self.parameters, Nodes.single(node, self.parameters).values[0], strict=True)
         )
         wanted = {name: values[name] for name in self.simulator.parameters}
-        sample = self.simulator.function(np.random.default_rng(rng), **wanted)
+        sample = self.simulator.function(lf.checks.as_generator(rng), **wanted)
         return lf.checks.as_array(sample, "The result of simulator", missing=True).copy()

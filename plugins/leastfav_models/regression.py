@@ -22,14 +22,17 @@ def _as_function(given: Any) -> Function:
     return Function.of(given, "function")
 
 
+@lf.checks.keeping_labels
 def _as_x(given: Any) -> lf.Array:
     return lf.checks.as_array(given, "x", ndim=(1, 2))
 
 
+@lf.checks.keeping_labels
 def _as_noise_std(given: Any) -> Function | lf.Part:
     return function_or_part(given, "noise_std")
 
 
+@lf.checks.keeping_labels
 def _as_weights(given: Any) -> lf.Array | None:
     if given is None:
         return None
@@ -58,11 +61,15 @@ class NonlinearRegression(IndependentModel):
     [[9.0]]
     """
 
+    labels: dict[str, lf.Labels] = attrs.field(factory=dict, init=False, repr=False)
     function: Function = attrs.field(converter=_as_function)
-    x: lf.Array = attrs.field(converter=_as_x, repr=False)
-    noise_std: Function | lf.Part = attrs.field(default=_SIGMA, converter=_as_noise_std)
+    x: lf.Array = attrs.field(converter=_as_x, repr=False)  # type: ignore[misc]
+    noise_std: Function | lf.Part = attrs.field(default=_SIGMA, converter=_as_noise_std)  # type: ignore[misc]
     weights: lf.Array | None = attrs.field(
-        default=None, converter=_as_weights, kw_only=True, repr=False
+        default=None,
+        converter=_as_weights,
+        kw_only=True,
+        repr=False,  # type: ignore[misc]
     )
     noise: Any = attrs.field(default="normal", kw_only=True)
     noise_shape: Any = attrs.field(default=(), kw_only=True)
@@ -77,9 +84,15 @@ class NonlinearRegression(IndependentModel):
     def parameters(self) -> tuple[str, ...]:
         return parameters_of(self.function, self.noise_std)
 
+    def check_sample(self, y: Any, nodes: lf.Array) -> None:
+        lf.checks.same_order(self.labels | {"y": lf.checks.labels_of(y)})
+
     def predict(self, y: Any, nodes: lf.Array, at: Any, *, noisy: bool = True) -> lf.Moments:
         """Moments (M, k) at the new x ``at``: of the curve, or of new observations of weight 1."""
-        x = np.atleast_1d(lf.checks.as_array(at, "at", copy=False))
+        ordered = lf.checks.by_name(at, self.labels["x"].columns, "at")
+        x = np.atleast_1d(lf.checks.as_array(ordered, "at", copy=False))
+        if self.x.ndim == 1 and x.shape[1:] == (1,):
+            x = x[:, 0]
         if x.ndim != self.x.ndim or (x.ndim == 2 and not np.equal(x.shape, self.x.shape).any()):
             raise lf.InputError(
                 f"at must be laid out like x, whose shape is {self.x.shape}, but has {x.shape}."

@@ -11,8 +11,8 @@ import numpy as np
 import leastfav as lf
 from leastfav_models.inputs import Nodes, as_size, part_field
 from leastfav_models.kalman import shapes
-from leastfav_models.kalman.model import KalmanModel
-from leastfav_models.kalman.starts import stationary_start
+from leastfav_models.kalman.model import KalmanModel, as_sample
+from leastfav_models.kalman.starts import require_fair_diffuse_start, stationary_start
 from leastfav_models.kalman.systems import Dynamics, Systems
 
 _STARTS = ("diffuse", "stationary")
@@ -77,13 +77,34 @@ class StateSpace(KalmanModel):
         for part in (self.process_std, self.noise_std):
             if part is not None and isinstance(part.source, np.ndarray):
                 lf.checks.as_number(part.source.min(), part.name, at_least=0)
+        lf.checks.same_order(self.labels)
         if not self.parameters:
             self.linear_system()
 
     @cached_property
     def parameters(self) -> tuple[str, ...]:
-        fields = attrs.astuple(self, recurse=False)
-        return lf.parameters_of(part for part in fields if isinstance(part, lf.Part))
+        return lf.parameters_of(self._parts)
+
+    def check_sample(self, y: Any, nodes: lf.Array) -> None:
+        lf.checks.same_order(self.labels | {"y": lf.checks.labels_of(y)})
+        diffuse = self.diffuse_states or self.initial_cov == "diffuse"
+        if diffuse and (self.transition.parameters or self.observation.parameters):
+            sample = as_sample(y)
+            count = min(len(nodes), max(2, min(256, 2_000_000 // len(sample))))
+            some = Nodes.of(
+                nodes[np.linspace(0, len(nodes) - 1, count, dtype=int)], self.parameters
+            )
+            with np.errstate(all="ignore"):
+                require_fair_diffuse_start(self._systems(some), sample, some)
+
+    @property
+    def _parts(self) -> list[lf.Part]:
+        return [part for part in attrs.astuple(self, recurse=False) if isinstance(part, lf.Part)]
+
+    @property
+    def labels(self) -> dict[str, lf.Labels]:
+        """Those of each part that was given as a pandas object."""
+        return {part.name: part.labels for part in self._parts}
 
     def _systems(self, nodes: Nodes) -> Systems:
         transition = _finite(self.transition, nodes)

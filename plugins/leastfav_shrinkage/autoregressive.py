@@ -59,7 +59,7 @@ class AutoregressiveNoise(VectorNoise):
         """θ + ξ for a = ``correlation``: one vector, or ``size`` rows."""
         a = lf.checks.as_number(correlation, "correlation", above=-1, below=1)
         shape = draw_shape(size, self.dim)
-        shocks = np.random.default_rng(rng).normal(0, self.innovation_std, shape)
+        shocks = lf.checks.as_generator(rng).normal(0, self.innovation_std, shape)
         shocks[..., 0] /= math.sqrt(1 - a**2)
         return as_theta(theta, self.dim) + autoregress(shocks, a)
 

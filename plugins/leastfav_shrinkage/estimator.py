@@ -11,7 +11,7 @@ import numpy as np
 import leastfav as lf
 from leastfav_shrinkage.arrays import EPSILON, orthonormal_span, remove_span
 from leastfav_shrinkage.bounds import Bounds
-from leastfav_shrinkage.noise import NoiseModel, VectorNoise
+from leastfav_shrinkage.noise import KnownCovariance, NoiseModel, VectorNoise
 from leastfav_shrinkage.regression import LeastSquares
 
 
@@ -50,6 +50,7 @@ class _Plan(NamedTuple):
     threshold: float
 
 
+@lf.checks.keeping_labels
 def _as_toward(value: Any) -> str | lf.Array:
     if not isinstance(value, str):
         return lf.checks.as_array(value, "toward")
@@ -82,10 +83,11 @@ class Shrinkage(lf.Estimator):
     ([0.0, 2.4, 0.0, 0.0], 0.36)
     """
 
+    labels: dict[str, lf.Labels] = attrs.field(factory=dict, init=False, repr=False)
     model: NoiseModel | lf.LinearModel
     uncertainty: lf.Ball
     noise: VectorNoise | None = attrs.field(default=None, kw_only=True)
-    toward: str | lf.Array = attrs.field(default="center", converter=_as_toward, kw_only=True)
+    toward: str | lf.Array = attrs.field(default="center", converter=_as_toward, kw_only=True)  # type: ignore[misc]
     constant: Literal["sharp", "paper"] = attrs.field(default="sharp", kw_only=True)
     positive_part: bool = attrs.field(default=True, converter=_as_positive_part, kw_only=True)
     _plan: _Plan = attrs.field(init=False, repr=False)
@@ -93,8 +95,12 @@ class Shrinkage(lf.Estimator):
     def __attrs_post_init__(self) -> None:
         model, ball = _as_noise_model(self.model, self.noise), self.uncertainty
         lf.checks.instance_of(ball, "uncertainty", lf.Ball, "Ball(radius=3.0)")
-        if self.constant not in ("sharp", "paper"):
+        if str(self.constant) not in ("sharp", "paper"):
             raise lf.unknown_name("constant", self.constant, ["sharp", "paper"])
+        for part in (self.model, self.noise, ball):
+            if isinstance(part, lf.LinearModel | KnownCovariance | lf.Ball):
+                self.labels.update(part.labels)
+        lf.checks.same_order(self.labels)
         span, target = _target(self.toward, ball, model.dim)
         bounds, sharp = model.bounds(span), self.constant == "sharp"
         cases = (model.cases(span) if sharp else []) or [bounds]
@@ -145,18 +151,20 @@ class Shrinkage(lf.Estimator):
 
         labels = lf.checks.labels_of(y)
         names, index = (labels.index, None) if value.ndim == 1 else (labels.columns, labels.index)
+        coefficients = self.labels.get("matrix", lf.Labels()).columns
         return ShrinkageEstimate(
             value=value,
             guarantee=self.guarantee,
             improvement=self.improvement,
             threshold=self.threshold,
             factor=factor,
-            names=names if isinstance(self.model, VectorNoise) else None,
+            names=names if isinstance(self.model, VectorNoise) else coefficients,
             index=index,
         )
 
     def _unshrunk(self, y: Any) -> lf.Array:
         model = self._plan.model
+        lf.checks.same_order(self.labels | {"y": lf.checks.labels_of(y)})
         return model.unshrunk(lf.checks.as_vectors(y, model.observation_dim))
 
     def _refuse_contradiction(self, norms: lf.Array, unshrunk: lf.Array) -> None:

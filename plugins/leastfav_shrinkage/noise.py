@@ -137,6 +137,7 @@ class KnownCovariance(VectorNoise):
 
     cov: lf.Array
     """The matrix, or its diagonal alone if ``variances`` were given."""
+    labels: dict[str, lf.Labels] = attrs.field(factory=dict, init=False, repr=False)
 
     def __init__(self, cov: Any = None, *, variances: Any = None) -> None:
         if (cov is None) == (variances is None):
@@ -146,6 +147,7 @@ class KnownCovariance(VectorNoise):
         elif (known := lf.checks.as_array(variances, "variances", ndim=1)).min() < 0:
             raise lf.InputError(f"variances must be at least 0, but one is {known.min():g}.")
         self.__attrs_init__(known)
+        self.labels.update(cov=lf.checks.labels_of(cov), variances=lf.checks.labels_of(variances))
 
     @property
     def dim(self) -> int:

@@ -126,7 +126,7 @@ class OrnsteinUhlenbeckLevy(NoiseModel):
         if brownian_std is None:
             brownian_std = math.sqrt(self.min_brownian_variance)
         brownian_std = lf.checks.as_number(brownian_std, "brownian_std", at_least=0)
-        generator, step = np.random.default_rng(rng), 1 / self.samples_per_period
+        generator, step = lf.checks.as_generator(rng), 1 / self.samples_per_period
         shape = draw_shape(size, self.observation_dim - 1)
 
         shocks = generator.normal(

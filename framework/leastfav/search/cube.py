@@ -22,7 +22,7 @@ class Cube:
         self.dim = int(self.free.sum())
         self.order = column_order(model, box.parameters, by="A search")
         self.check(box)
-        self._origin = Evaluation(model, y, box.lower[None, self.order])
+        self._origin = Evaluation(model, y, self.nodes(self.spread(256)))
         self.model, self.y = model, self._origin.y
         self.evaluations = 0
 

@@ -8,7 +8,7 @@ import numpy as np
 
 from leastfav.abilities import HasCdf, HasHiddenState, HasStandardResiduals
 from leastfav.checks import Array
-from leastfav.errors import MissingAbilityError
+from leastfav.errors import InputError, MissingAbilityError
 from leastfav.evaluation import Evaluation
 from leastfav.models import ParametricModel
 from leastfav.search.cube import Cube
@@ -18,6 +18,7 @@ from leastfav.search.newton import Summits, climb, onto_faces
 from leastfav.sets import Box
 
 _MAX_PEAKS = 32
+_FINEST_STEP = 1e-14
 
 
 @attrs.frozen(eq=False)
@@ -66,7 +67,26 @@ def maximize_likelihood(model: ParametricModel, y: Any, box: Box) -> Survey:
         peaks.points[rough], peaks.values[rough] = evolve(cube.log_likelihood, peaks.points[rough])
         peaks.axes[rough & (np.abs(peaks.axes).max(axis=(1, 2)) < 1e-4)] = 1e-4 * np.eye(cube.dim)
     peaks = _distinct(_onto_faces(cube, peaks))
+    _require_resolved(cube, peaks.points[0], peaks.values[0])
     return Survey(cube, peaks, np.vstack([peaks.points, points]), np.append(peaks.values, heights))
+
+
+def _require_resolved(cube: Cube, peak: Array, height: float) -> None:
+    """Refuse a range so wide that rounding in the cube is as coarse as the peak itself."""
+    box = cube.box
+    node = cube.nodes(peak[None])[0, np.argsort(cube.order)]
+    vast = (box.upper - box.lower > 1e6 * np.abs(node)) & ~box.log_scaled
+    for axis, name in enumerate(np.array(box.parameters)[cube.free]):
+        if vast[cube.free][axis]:
+            beside = peak + np.outer([-_FINEST_STEP, _FINEST_STEP], np.eye(cube.dim)[axis])
+            beside = beside[((beside >= 0) & (beside <= 1)).all(axis=1)]
+            # On a face, a far outlier can make the likelihood steep in any box.
+            if height - cube.log_likelihood(beside).max() > (0.01 if len(beside) == 2 else 1e6):
+                raise InputError(
+                    f"The range of {name} is too wide to search: the likelihood's peak takes up "
+                    f"about {10 * _FINEST_STEP:g} of it, or less. Narrow it, or give a positive "
+                    'range as (low, high, "log").'
+                )
 
 
 def _is_regression(model: object) -> bool:

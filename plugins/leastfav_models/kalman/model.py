@@ -21,6 +21,7 @@ class KalmanModel(lf.ParametricModel):
     """A sample is (T,) or (T, k), and NaN marks a missing entry."""
 
     __slots__ = ()
+    keeps_nodes_apart = True
 
     if TYPE_CHECKING:
 
@@ -38,14 +39,14 @@ class KalmanModel(lf.ParametricModel):
 
     def log_likelihood(self, y: Any, nodes: lf.Array) -> lf.Array:
         """With a diffuse start, this is Durbin and Koopman's exact diffuse log-likelihood."""
-        return self._map(_as_sample(y), nodes, Filtered.log_likelihood, Purpose.LIKELIHOOD)
+        return self._map(as_sample(y), nodes, Filtered.log_likelihood, Purpose.LIKELIHOOD)
 
     def standard_residuals(self, y: Any, nodes: lf.Array) -> lf.Array:
         """(M, n): standardised innovations, step by step and then channel by channel.
 
         Missing entries have none, and neither have those that a diffuse start uses up.
         """
-        residuals = self._map(_as_sample(y), nodes, Filtered.residuals)
+        residuals = self._map(as_sample(y), nodes, Filtered.residuals)
         spent = np.isnan(residuals).any(axis=0)
         return residuals[:, ~spent] if spent.any() else residuals
 
@@ -55,7 +56,7 @@ class KalmanModel(lf.ParametricModel):
 
     def state_moments(self, y: Any, nodes: lf.Array, times: Any = None) -> lf.Moments:
         """The smoother: moments (M, t, n) of the state at ``times``, given all of ``y``."""
-        sample = _as_sample(y)
+        sample = as_sample(y)
         chosen = as_times(times, len(sample))
         return _gaussian(
             self._map(sample, nodes, lambda run: run.smoothed_moments(chosen), Purpose.SMOOTHING)
@@ -63,13 +64,13 @@ class KalmanModel(lf.ParametricModel):
 
     def filtered_moments(self, y: Any, nodes: lf.Array, times: Any = None) -> lf.Moments:
         """The filter: moments (M, t, n) of the state at each of ``times``, given y up to then."""
-        sample = _as_sample(y)
+        sample = as_sample(y)
         chosen = as_times(times, len(sample))
         return _gaussian(self._map(sample, nodes, lambda run: run.filtered_moments(chosen)))
 
     def predict(self, y: Any, nodes: lf.Array, at: Any, *, noisy: bool = True) -> lf.Moments:
         """Moments (M, steps, k) of the next ``at`` observations, or of a list of steps ahead."""
-        sample, name = _as_sample(y), "at, the number of steps ahead,"
+        sample, name = as_sample(y), "at, the number of steps ahead,"
         listed = lf.checks.as_array(at, name, ndim=(0, 1))
         ahead = [lf.checks.as_count(step, name) for step in listed.reshape(-1)]
         shape = max(ahead), sample.shape[1]
@@ -116,7 +117,8 @@ class KalmanModel(lf.ParametricModel):
             return gather(map(read, runs), len(named))
 
 
-def _as_sample(y: Any) -> lf.Array:
+def as_sample(y: Any) -> lf.Array:
+    """A series as (T, k)."""
     sample = lf.checks.as_array(y, "y", ndim=(1, 2), missing=True, copy=False)
     # Always a writable C array, so that the filter is compiled for one type only.
     return np.array(sample.reshape(len(sample), -1), order="C")
@@ -136,6 +138,6 @@ def _only(systems: Systems) -> lf.LinearSystem:
 
 
 def _simulate_like(y: Any, systems: Systems, rng: lf.Seed) -> lf.Array:
-    systems.check_sample(sample := _as_sample(y))
-    series = simulate(_only(systems), len(sample), np.random.default_rng(rng))
+    systems.check_sample(sample := as_sample(y))
+    series = simulate(_only(systems), len(sample), lf.checks.as_generator(rng))
     return np.where(np.isnan(sample), np.nan, series).reshape(np.shape(y))

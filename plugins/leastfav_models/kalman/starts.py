@@ -79,3 +79,40 @@ def stationary_start(
     if offset.any():
         offset = np.asarray(np.linalg.solve(identity - transition, offset[..., None]))[..., 0]
     return offset, (cov + cov.mT) / 2
+
+
+def require_fair_diffuse_start(systems: Systems, y: lf.Array, nodes: Nodes) -> None:
+    """Refuse a diffuse start that favours some nodes whatever the data say.
+
+    The diffuse likelihood holds -log |det X|, where X takes the diffuse states to the observations
+    that resolve them. It has a pole wherever X is singular, as where an AR(2) is an AR(1).
+    """
+    systems.check_sample(y)
+    transition, observation = systems.dynamics.transition, systems.dynamics.observation
+    size, count = len(systems.diffuse), len(nodes)
+    reach = np.eye(systems.states)[None, :, systems.diffuse]
+    unresolved = np.tile(np.eye(size), (count, 1, 1))
+    bonus, resolved, idle = np.zeros(count), np.zeros(count), 0
+    for time, present in enumerate(~np.isnan(y)):
+        rows = observation[:, time % observation.shape[1]] @ reach
+        for channel in present.nonzero()[0]:
+            row = rows[:, channel, None]
+            new = row @ unresolved
+            length = np.linalg.norm(new, axis=(1, 2))
+            resolves = length > 1e-7 * np.linalg.norm(row, axis=(1, 2))
+            direction = new[resolves] / length[resolves, None, None]
+            unresolved[resolves] -= direction.mT @ direction
+            bonus[resolves] -= np.log(length[resolves])
+            resolved += resolves
+            idle = 0 if resolves.any() else idle + 1
+        if resolved.min() == size or idle > systems.states * systems.channels:
+            break
+        reach = transition[:, time % transition.shape[1]] @ reach
+    if np.ptp(bonus) > 3:  # as much as a confidence level allows for two parameters
+        raise nodes.refusal(
+            int(bonus.argmax()),
+            "The diffuse start would decide the estimate: whatever the data, it raises the "
+            f"log-likelihood by {np.ptp(bonus):.3g}",
+            "To estimate transition or observation here, give initial_cov as a covariance or as "
+            '"stationary", list only trends in diffuse_states, or drop missing steps at the start.',
+        )

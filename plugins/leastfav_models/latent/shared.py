@@ -59,7 +59,7 @@ class SharedLatent(LatentModel):
 
     def simulate_like(self, y: Any, node: Any, rng: lf.Seed = None) -> lf.Array:
         """A sample with the shape and the missing entries of ``y``."""
-        sample, generator = as_series(y), np.random.default_rng(rng)
+        sample, generator = as_series(y), lf.checks.as_generator(rng)
         point = self._integrator.sample(1, generator)
         given = self.given(point, Nodes.single(node, self.parameters), len(sample))
         law = ShiftedNoise(given.loc[..., 0], given.scale[..., 0], self._noise)
