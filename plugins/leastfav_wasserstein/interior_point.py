@@ -54,7 +54,7 @@ def moves(
         shrink, gap = max(0.02, (1 - length) ** 2), upper - lower
         milestone, waited = (gap, 0) if gap < 0.9 * milestone else (milestone, waited + 1)
         if waited or (length > 0.4 and gap > 3 * barrier * count):
-            solver.accuracy = max(solver.accuracy / 4, 1e-4)  # the certificate lags
+            solver.accuracy = max(solver.accuracy / 3, 1e-3)  # the certificate lags
         if waited == _PATIENCE // 2 and gap > 1e-9 * upper:  # stalled, and not by rounding
             solver.direct = gain.size < _NEVER_DIRECT
 
@@ -74,7 +74,7 @@ class _LinearSolver:
             limit = min(len(rhs) // 4, 200 + self.wasted // 4, 2_000)
             solution, reached = system.solve_iteratively(rhs, self.accuracy, self.scale, limit)
             self.wasted += 0 if reached else limit
-            self.direct = len(rhs) <= min(2 * self.wasted, _NEVER_DIRECT)
+            self.direct = len(rhs) <= min(self.wasted, _NEVER_DIRECT)
             if not self.direct:
                 return solution
         return system.solve_directly(rhs)
