@@ -12,6 +12,7 @@ from leastfav_baselines import JamesStein, MaximumLikelihood, Wiener
 from leastfav_conformity import ConformityMinimax
 from leastfav_models import LocationScale, LogLikelihood, NonlinearRegression, StateSpace
 from leastfav_shrinkage import AutoregressiveNoise, KnownCovariance, Shrinkage
+from leastfav_wasserstein import RobustKalmanFilter
 
 Y = np.random.default_rng(0).normal(1, 2, 12)
 X = np.arange(1.0, 13)
@@ -127,6 +128,7 @@ def line(x, **options):
         lambda v: MaximumLikelihood(line(VECTOR, weights=v(VECTOR)), BOX).estimate([1, 2, 3, 4]),
         lambda v: sensors(v(NOISE)),
         lambda v: lf.Evaluation(sensors(NOISE), pd.DataFrame([v(VECTOR)]), [[1]]),
+        lambda v: RobustKalmanFilter(sensors(NOISE), 0, 0, node=[1]).estimate(v(NOISE)),
         lambda v: lf.FiniteSet(a=VECTOR, b=v(VECTOR)),
     ],
 )
@@ -190,6 +192,24 @@ def test_a_diffuse_start_that_treats_all_nodes_alike_is_accepted():
     assert estimate.value == pytest.approx(Y[1:] @ Y[:-1] / (Y[:-1] @ Y[:-1]), rel=1e-5)
 
 
+def test_masks_survive_in_a_list_of_rows():
+    rows = [np.ma.array([1, 2], mask=[True, False]), [3, 4]]
+    np.testing.assert_equal(lf.checks.as_floats(rows, "y"), [[np.nan, 2], [3, 4]])
+
+
+def test_gaps_that_a_users_code_overlooks_are_named():
+    uniform = own_model(lambda y, nodes: np.where(y <= nodes, 0, -np.inf).sum(axis=1))
+    lagged = LogLikelihood(lambda y, mu: -((y[1:] - mu * y[:-1]) ** 2))
+    for model in (uniform, lagged):
+        with pytest.raises(lf.InputError, match="y has missing values"):
+            ConformityMinimax(model, BOX).estimate([1, np.nan, 2])
+
+
+def test_the_search_names_the_limit_that_stopped_it():
+    with pytest.raises(lf.ConvergenceError, match="Raise max_iterations"):
+        ConformityMinimax(MEAN, BOX, max_iterations=1).estimate(Y)
+
+
 def test_a_column_serves_where_only_a_vector_can():
     column = VECTOR.to_numpy()[:, None]
     assert lf.Ball(1, center=column).center.tolist() == VECTOR.tolist()
@@ -199,6 +219,7 @@ def test_a_column_serves_where_only_a_vector_can():
 @pytest.mark.parametrize(
     ("use", "message"),
     [
+        (lambda: ConformityMinimax(LocationScale, BOX), "not the class LocationScale"),
         (lambda: lf.Box(mu=(-1e300, 1e300)), "range of mu"),
         (lambda: BOX.sample(10**12), "the limit is"),
         (lambda: BOX.grid(3).sample(10**12), "the limit is"),

@@ -122,6 +122,9 @@ def require(model: object, *abilities: type, by: str) -> None:
     if isinstance(model, abilities):
         return
     needed = " or ".join(map(_describe, abilities))
+    if isinstance(model, type) and issubclass(model, abilities):
+        name = model.__name__
+        raise MissingAbilityError(f"{by} needs {needed}, not the class {name}. Write {name}(...).")
     raise MissingAbilityError(
         f"{by} needs {needed}, and {type(model).__name__} does not offer that. "
         f"Installed components that do: {', '.join(installed_with(*abilities)) or 'none'}."

@@ -29,6 +29,8 @@ def as_floats(value: Any, name: str) -> Array:
         array = np.asarray(value)
         if array.dtype.kind in "cmM":
             raise TypeError(f"its type is {array.dtype}")
+        if array.ndim > 1 and isinstance(value, list | tuple) and _has_masks(value):
+            value = np.ma.stack(value)
         if np.ma.isMaskedArray(value):
             return np.asarray(np.ma.filled(value.astype(np.float64), np.nan))
         if array.dtype == object and array.ndim == 0 and not hasattr(value, "__float__"):
@@ -41,6 +43,10 @@ def as_floats(value: Any, name: str) -> Array:
         raise InputError(
             f"{name} must be real numbers in a rectangular array, but {error}."
         ) from error
+
+
+def _has_masks(rows: Sequence[Any]) -> bool:
+    return any(issubclass(kind, np.ma.MaskedArray) for kind in set(map(type, rows)))
 
 
 def as_array(

@@ -104,13 +104,15 @@ class Evaluation:
         valid = array < np.inf if log else np.isfinite(array)
         if not valid.all():
             where = tuple(np.argwhere(~valid)[0])
-            remedy = "Correct the model, or leave that value out of the set."
-            if np.isnan(self.y).any():
-                remedy += " Note that y has missing values (NaN)."
+            remedy = f"Correct the model, or leave that value out of the set.{self._gaps}"
             raise InputError(
                 f"{source} is {array[where]} at the node {self.describe(where[0])}. {remedy}"
             )
         return array
+
+    @property
+    def _gaps(self) -> str:
+        return " Note that y has missing values (NaN)." if np.isnan(self.y).any() else ""
 
     def _log_likelihood(self) -> Array:
         source = f"{type(self.model).__name__}.log_likelihood"
@@ -149,7 +151,7 @@ class Evaluation:
         if self.log_likelihood[best] == -np.inf:
             raise ContradictionError(
                 "The data contradict the model: the likelihood is zero at every node. "
-                "Widen the set, or check y for impossible values."
+                f"Widen the set, or check y for impossible values.{self._gaps}"
             )
         if not getattr(self.model, "keeps_nodes_apart", False):
             self.remember("apart", self._refuse_mixed_nodes)

@@ -54,8 +54,8 @@ class JamesStein(lf.Estimator):
     noise_std: lf.Array = attrs.field(default=1.0, converter=_as_noise_std)  # type: ignore[misc]
     toward: Literal["mean"] | lf.Array = attrs.field(
         default="origin",
-        converter=_as_toward,
-        kw_only=True,  # type: ignore[misc]
+        converter=_as_toward,  # type: ignore[misc]
+        kw_only=True,
     )
     positive_part: bool = attrs.field(default=True, converter=_as_positive_part, kw_only=True)
 

@@ -65,6 +65,8 @@ class LogLikelihood(lf.ParametricModel):
                 )
             logs = log_product(terms.reshape(len(terms), -1))
             remedy = "Return -inf where y is impossible, and write y log p as scipy.special.xlogy."
+            if not present.all():
+                remedy += " Note that y has missing values (NaN)."
             chunk.require(logs == logs, "function is NaN", remedy)
             return logs
 

@@ -67,9 +67,9 @@ class NonlinearRegression(IndependentModel):
     noise_std: Function | lf.Part = attrs.field(default=_SIGMA, converter=_as_noise_std)  # type: ignore[misc]
     weights: lf.Array | None = attrs.field(
         default=None,
-        converter=_as_weights,
+        converter=_as_weights,  # type: ignore[misc]
         kw_only=True,
-        repr=False,  # type: ignore[misc]
+        repr=False,
     )
     noise: Any = attrs.field(default="normal", kw_only=True)
     noise_shape: Any = attrs.field(default=(), kw_only=True)

@@ -97,7 +97,7 @@ class WassersteinBall(lf.Record, lf.UncertaintySet):
         checked = Samples.of(samples, "samples", center, mean)
         if radius is None:
             level = 0.95 if confidence is None else as_confidence(confidence)
-            return cls.covering(checked, level, np.random.default_rng(rng))
+            return cls.covering(checked, level, lf.checks.as_generator(rng))
         if confidence is not None:
             raise lf.InputError("confidence chooses the radius, so give only one of the two.")
         return cls.around(checked, radius)
@@ -148,7 +148,7 @@ class WassersteinBall(lf.Record, lf.UncertaintySet):
 
     def sample(self, size: int, rng: lf.Seed = None) -> list[Gaussian]:
         """Normal members, whose means and covariance factors move by up to the whole radius."""
-        size, generator = lf.checks.as_count(size, "size"), np.random.default_rng(rng)
+        size, generator = lf.checks.as_count(size, "size"), lf.checks.as_generator(rng)
         lf.checks.within_memory((size, self.dim, self.dim), "The members", "Draw them in parts.")
         members = []
         for _ in range(size):

@@ -93,4 +93,4 @@ class Gaussian(lf.Record):
         """``size`` draws, one in each row."""
         shape = lf.checks.as_count(size, "size"), len(self.mean)
         lf.checks.within_memory(shape, "The draws", "Draw them in parts.")
-        return self.mean + np.random.default_rng(rng).standard_normal(shape) @ self.factor.T
+        return self.mean + lf.checks.as_generator(rng).standard_normal(shape) @ self.factor.T

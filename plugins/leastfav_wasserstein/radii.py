@@ -42,7 +42,7 @@ def balls_from_samples(
         _as_source(signal, "signal", model.signal_dim, center, means[0]),
         _as_source(noise, "noise", model.observation_dim, center, means[1]),
     ]
-    sampled, generator = sum(isinstance(s, Samples) for s in sources), np.random.default_rng(rng)
+    sampled, generator = sum(isinstance(s, Samples) for s in sources), lf.checks.as_generator(rng)
     if radii == "cross_validation" and sampled:
         chosen = _cross_validated(model.matrix, sources, folds, generator)
         return [_ball(source, radius) for source, radius in zip(sources, chosen, strict=True)]

@@ -66,9 +66,10 @@ def solve(
     promise = guarantee(problem.saddle.worst.bound, problem.constraints, box)
     result = attrs.evolve(problem.result(box.parameters, sample, promise), search=record)
     if owed:
+        setting = "max_iterations" if rounds < _MAX_ROUNDS else "tol"
         raise lf.ConvergenceError(
             f"The search was still finding worse points after {rounds} rounds; the last changed "
-            f"the risk by {change:.1g} of itself. Raise tol, or use this error's result.",
+            f"the risk by {change:.1g} of itself. Raise {setting}, or use this error's result.",
             result,
         )
     return problem.verified(result)

@@ -133,6 +133,7 @@ class RobustKalmanFilter(lf.Estimator):
         ``controls`` are (T, p), or (S, T, p); row t acts between steps t and t + 1.
         """
         given = lf.checks.as_array(y, "y", ndim=(1, 2, 3), missing=True, copy=False)
+        lf.checks.same_order(getattr(self.model, "labels", {}) | {"y": lf.checks.labels_of(y)})
         _, k, n = self.system.observation.shape
         stack = _as_stack(given, "y", k)
         steps = stack.shape[1]
