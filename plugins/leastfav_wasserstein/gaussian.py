@@ -9,6 +9,7 @@ import numpy as np
 
 import leastfav as lf
 from leastfav_wasserstein.matrices import EPSILON
+from leastfav_wasserstein.threads import threads_for
 
 
 def square_root(cov: lf.Array) -> lf.Array:
@@ -33,7 +34,9 @@ def square_root(cov: lf.Array) -> lf.Array:
 
 def _as_cov(value: Any) -> lf.Array:
     """The argument ``cov``: one covariance matrix."""
-    cov = lf.checks.as_covariance(value, "cov")
+    cov = lf.checks.as_floats(value, "cov")
+    with threads_for(math.isqrt(cov.size)):
+        cov = lf.checks.as_covariance(cov, "cov")
     if cov.ndim != 2:
         raise lf.InputError(f"cov must be one square matrix, but its shape is {cov.shape}.")
     return cov
@@ -74,7 +77,8 @@ class Gaussian(lf.Record):
     @functools.cached_property
     def factor(self) -> lf.Array:
         """The `square_root` of the covariance."""
-        return lf.checks.read_only(square_root(self.cov))
+        with threads_for(len(self.cov)):
+            return lf.checks.read_only(square_root(self.cov))
 
     def distance(self, other: "Gaussian") -> float:
         """The type-2 Wasserstein distance, which for normal distributions is Gelbrich's."""
