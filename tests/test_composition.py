@@ -32,6 +32,7 @@ MODELS = {
         "min_brownian_variance": 1,
         "max_total_variance": 1,
     },
+    "parallel_model": {"model": create("location_scale", loc="a"), "workers": 1},
     "shared_latent": {"loc": lambda x, a: a + x, "scale": 1},
     "state_space": {"transition": "a", "process_std": 1, "noise_std": 1},
     "statsmodels": {"model": "unobserved_components", "names": ["a"], "shape": 6}

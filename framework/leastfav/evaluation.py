@@ -64,7 +64,7 @@ class Evaluation:
     @property
     def log_likelihood(self) -> Array:
         """(M,), never NaN or +inf."""
-        return self.remember("log_likelihood", self._log_likelihood)
+        return self.remember("log_likelihood", lambda: self._checked_logs(self._ask()))
 
     def remember(self, key: Hashable, compute: Callable[[], Answer]) -> Answer:
         """The result of ``compute``, which is called only the first time that ``key`` is seen."""
@@ -114,33 +114,39 @@ class Evaluation:
     def _gaps(self) -> str:
         return " Note that y has missing values (NaN)." if np.isnan(self.y).any() else ""
 
-    def _log_likelihood(self) -> Array:
-        source = f"{type(self.model).__name__}.log_likelihood"
+    @property
+    def _source(self) -> str:
+        return f"{type(self.model).__name__}.log_likelihood"
+
+    def _ask(self) -> Any:
         try:
             with np.errstate(all="ignore"):
-                answer = self.model.log_likelihood(self.y, self.nodes)
+                return self.model.log_likelihood(self.y, self.nodes)
         except LeastfavError:
             raise
         except (ValueError, TypeError, IndexError) as error:
             raise InputError(
-                f"{source} raised {error!r} for y of shape {self.y.shape} and nodes of shape "
+                f"{self._source} raised {error!r} for y of shape {self.y.shape} and nodes of shape "
                 f"{self.nodes.shape}. It must answer for every row of nodes at once. For a "
                 "function of single parameter values, use the model LogLikelihood."
             ) from error
-        return self.checked(answer, source, (), log=True)
+
+    def _checked_logs(self, answer: Any) -> Array:
+        return self.checked(answer, self._source, (), log=True)
 
     def _refuse_mixed_nodes(self) -> None:
         """Ask again for one node, without the others. The best would hide a subtracted maximum."""
         drops = self.log_likelihood.max() - self.log_likelihood
         node = int(np.abs(drops - 2).argmin())
-        among, alone = (
-            self.log_likelihood[node],
-            self.at(self.nodes[[node, node]]).log_likelihood[0],
-        )
+        probe = self.at(self.nodes[[node, node]])
+        answer = probe._ask()
+        if np.array_equal(answer, self.log_likelihood):  # a table, made for these very nodes
+            return
+        among, alone = self.log_likelihood[node], probe._checked_logs(answer)[0]
         # The allowance is for numerical integrators that choose one step for all nodes.
         if abs(among - alone) > 0.1 + 0.01 * drops[node] + 1e-6 * abs(among):
             raise InputError(
-                f"{type(self.model).__name__}.log_likelihood is {among:.6g} at the node "
+                f"{self._source} is {among:.6g} at the node "
                 f"{self.describe(node)} among other nodes, but {alone:.6g} there alone. Never sum, "
                 "average or normalise over nodes, and fix the seed of anything random."
             )

@@ -3,7 +3,7 @@
 import functools
 import inspect
 import os
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Mapping
 from importlib.metadata import EntryPoint, entry_points, version
 from typing import Any
 
@@ -15,6 +15,7 @@ from leastfav.errors import InputError, PluginError, unknown_name
 from leastfav.estimators import Estimator
 from leastfav.indices import ConformityIndex
 from leastfav.models import LinearModel, Model
+from leastfav.parallel_model import ParallelModel
 from leastfav.results import Report
 from leastfav.sets import Ball, Box, FiniteSet, UncertaintySet
 from leastfav.targets import Prediction, State, Target
@@ -137,18 +138,7 @@ class Registry:
     def create(self, name: str, /, *args: Any, **settings: Any) -> Any:
         """Build the component called ``name``."""
         factory = self.find(name).factory
-        try:
-            signature = inspect.signature(factory)
-        except ValueError:  # a built-in has none to check against
-            return factory(*args, **settings)
-        try:
-            signature.bind(*args, **settings)
-        except TypeError as error:
-            accepted = signature.parameters
-            if not any(p.kind == p.VAR_KEYWORD for p in accepted.values()):
-                for key in settings.keys() - accepted:
-                    raise unknown_name(f"setting of {name}:", key, accepted) from None
-            raise InputError(f"{name}: {error}. It takes: {', '.join(accepted)}.") from None
+        check_keys(factory, name, settings, len(args))
         return factory(*args, **settings)
 
     def _load(self, name: str, distribution: str, load: Callable[[], object]) -> Plugin:
@@ -182,6 +172,23 @@ def plugins() -> list[Plugin]:
     return list(default_registry().plugins)
 
 
+def check_keys(
+    function: Callable[..., Any], name: str, settings: Mapping[str, Any], positional: int = 0
+) -> None:
+    """Refuse settings that ``function`` does not take, and name those that it lacks."""
+    try:
+        accepted = inspect.signature(function).parameters
+    except ValueError:  # a built-in has no signature to check against
+        return
+    if not any(p.kind == p.VAR_KEYWORD for p in accepted.values()):
+        for key in settings.keys() - accepted:
+            raise unknown_name(f"setting of {name}:", key, accepted)
+    unfilled = list(accepted.values())[positional:]
+    needed = [p.name for p in unfilled if p.default is p.empty and p.kind != p.VAR_KEYWORD]
+    if absent := [key for key in needed if key not in settings]:
+        raise InputError(f"{name} needs {' and '.join(absent)}. It takes: {', '.join(accepted)}.")
+
+
 class _KernelPlugin:
     @staticmethod
     @hooks.hookimpl
@@ -190,6 +197,7 @@ class _KernelPlugin:
         registry.add("box", Box)
         registry.add("finite_set", FiniteSet)
         registry.add("linear_model", LinearModel)
+        registry.add("parallel_model", ParallelModel)
         registry.add("prediction", Prediction)
         registry.add("state", State)
 

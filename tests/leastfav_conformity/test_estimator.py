@@ -245,3 +245,14 @@ def test_edf_rows_beyond_memory_are_refused_before_they_are_computed():
         ConformityMinimax(MEAN, lf.Box(mu=(0, 1)).grid(10**5), EDF(ratio=0.5)).estimate(
             np.zeros(10**4)
         )
+
+
+def test_likelihoods_may_be_a_table_for_the_given_nodes():
+    class Tabulated(lf.ParametricModel):
+        parameters = ("mu",)
+
+        def log_likelihood(self, y, nodes):
+            return [0, -1, -9]
+
+    result = ConformityMinimax(Tabulated(), lf.FiniteSet(mu=[0, 2, 5])).estimate(Y)
+    assert (result.value, result.risk) == (pytest.approx([1]), pytest.approx(1))

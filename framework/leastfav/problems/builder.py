@@ -12,7 +12,7 @@ import attrs
 from leastfav.errors import InputError, LeastfavError, unknown_name
 from leastfav.problems.files import located
 from leastfav.problems.tables import Table, read_csv
-from leastfav.registry import Registry
+from leastfav.registry import Registry, check_keys
 from leastfav.sets import Box
 
 _COLUMNS = ("column", "columns")
@@ -87,18 +87,6 @@ def _untyped(name: str, table: Mapping[str, Any]) -> str:
         for meant in ["type"] if key in ("name", "kind") else near:
             return f"{message} Did you mean {meant!r} for {key!r}?"
     return message
-
-
-def check_keys(function: Callable[..., Any], name: str, settings: Mapping[str, Any]) -> None:
-    """Refuse settings that ``function`` does not take, and name those that it lacks."""
-    accepted = inspect.signature(function).parameters
-    if not any(p.kind == p.VAR_KEYWORD for p in accepted.values()):
-        for key in settings:
-            if key not in accepted:
-                raise unknown_name(f"setting of {name}:", key, accepted)
-    needed = [k for k, p in accepted.items() if p.default is p.empty and p.kind != p.VAR_KEYWORD]
-    if absent := [key for key in needed if key not in settings]:
-        raise InputError(f"{name} needs {' and '.join(absent)}. It takes: {', '.join(accepted)}.")
 
 
 def call(function: Callable[..., Any], name: str, settings: Mapping[str, Any]) -> Any:

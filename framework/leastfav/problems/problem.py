@@ -16,9 +16,9 @@ from leastfav.checks import Array
 from leastfav.errors import InputError, unknown_name
 from leastfav.estimators import Estimator
 from leastfav.problems import helpers
-from leastfav.problems.builder import Builder, check_keys
+from leastfav.problems.builder import Builder
 from leastfav.problems.files import located, read_text
-from leastfav.registry import Registry, default_registry
+from leastfav.registry import Registry, check_keys, default_registry
 
 FORMAT = 1
 _METHODS = ("estimate", "path", "band", "solve")

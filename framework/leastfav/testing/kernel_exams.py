@@ -1,14 +1,17 @@
 """What `leastfav check` tests for the kernel's own components."""
 
 from leastfav.models import LinearModel
+from leastfav.parallel_model import ParallelModel
 from leastfav.sets import Ball, Box, FiniteSet
 from leastfav.testing.model_exam import ModelExam
+from leastfav.testing.normal import Normal
 from leastfav.testing.set_exam import SetExam
 
 _BOX = Box(a=(-1, 1), b=(1e-6, 1e6, "log"), c=(1e8, 1e8))
 
 EXAMS = [
     ModelExam(LinearModel([[1, 2], [2, 4]])),
+    ModelExam(ParallelModel(Normal(), 1, batches=2), Box(mu=(-1, 1), sigma=(0.5, 2))),
     SetExam(_BOX, outside=[[0, 0, 1e8], [1.001, 1, 1e8], [0, 1, 1e8 + 1]]),
     SetExam(_BOX.grid(3), outside=[[0.5, 1, 1e8]]),
     SetExam(FiniteSet(a=[0, 0, 1], b=[5, 5, 7]), outside=[[0, 7]]),
