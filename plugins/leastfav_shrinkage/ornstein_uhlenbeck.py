@@ -15,7 +15,7 @@ from leastfav_shrinkage.noise import NoiseModel
 
 @attrs.frozen(eq=False, init=False)
 class OrnsteinUhlenbeckLevy(NoiseModel):
-    """dy = Σ θ[j] φ[j](t) dt + dξ, with dξ = −κ ξ dt + ϱ₁ dw + ϱ₂ dz and ξ(0) = 0.
+    """dy = Σ θ_j φ_j(t) dt + dξ, with dξ = −κ ξ dt + ϱ₁ dw + ϱ₂ dz and ξ(0) = 0.
 
     The ``dim`` functions φ have period 1. w is a Brownian motion, and z jumps by standard normal
     amounts at the rate λ. Of the noise, all that is known is 0 ≤ κ ≤ ``max_reversion``,
