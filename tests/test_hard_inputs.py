@@ -12,7 +12,7 @@ from leastfav_baselines import JamesStein, MaximumLikelihood, Wiener
 from leastfav_conformity import ConformityMinimax
 from leastfav_models import LocationScale, LogLikelihood, NonlinearRegression, StateSpace
 from leastfav_shrinkage import AutoregressiveNoise, KnownCovariance, Shrinkage
-from leastfav_wasserstein import RobustKalmanFilter
+from leastfav_wasserstein import Gaussian, RobustKalmanFilter, WassersteinBall, WassersteinMinimax
 
 Y = np.random.default_rng(0).normal(1, 2, 12)
 X = np.arange(1.0, 13)
@@ -82,6 +82,7 @@ def test_parameter_values_are_matched_by_name():
     assert BOTH.log_likelihood(Y, table) == BOTH.log_likelihood(Y, [[1, 7]])
     assert node in lf.Box(mu=(0, 2), sigma=(5, 9))
     assert lf.FiniteSet(table, ["mu", "sigma"]).nodes.tolist() == [[1, 7]]
+    assert Gaussian(backward(VECTOR), NOISE).mean.tolist() == VECTOR.tolist()
     assert backward(VECTOR) in lf.Ball(0, center=VECTOR)
 
 
@@ -102,6 +103,17 @@ def test_wiener_matches_its_arguments_by_name():
     assert estimate(backward).names == tuple(STATES)
     denoiser = Wiener(lf.LinearModel(np.eye(4)), NOISE, backward(NOISE))
     assert denoiser.estimate(backward(VECTOR)).value == pytest.approx(VECTOR / 2)
+
+
+def robust(matrix, signal_cov, noise_cov):
+    balls = WassersteinBall(signal_cov, 1), WassersteinBall(noise_cov, 1)
+    return WassersteinMinimax(lf.LinearModel(matrix), *balls)
+
+
+@pytest.mark.parametrize(("matrix", "signal_cov"), [(MATRIX, np.eye(2)), (np.eye(4), NOISE)])
+def test_channels_are_matched_to_whatever_names_them(matrix, signal_cov):
+    estimator = robust(matrix, signal_cov, np.eye(4))
+    assert estimator.estimate(backward(VECTOR)) == estimator.estimate(VECTOR)
 
 
 def sensors(noise_cov):
@@ -129,6 +141,10 @@ def line(x, **options):
         lambda v: sensors(v(NOISE)),
         lambda v: lf.Evaluation(sensors(NOISE), pd.DataFrame([v(VECTOR)]), [[1]]),
         lambda v: RobustKalmanFilter(sensors(NOISE), 0, 0, node=[1]).estimate(v(NOISE)),
+        lambda v: robust(MATRIX, v(SIGNAL), NOISE),
+        lambda v: robust(np.eye(4), NOISE, v(NOISE)),
+        lambda v: robust(MATRIX, SIGNAL, NOISE).worst_case(v(MATRIX.T)),
+        lambda v: WassersteinBall(NOISE, 1).distance((0, v(NOISE))),
         lambda v: lf.FiniteSet(a=VECTOR, b=v(VECTOR)),
     ],
 )

@@ -257,10 +257,10 @@ def label_order(
     >>> label_order("bca", "abc"), label_order("xyz", "abc") == slice(None)
     ([2, 0, 1], True)
     """
-    if given is None or wanted is None or len(given) != len(wanted) or given == wanted:
+    if given is None or wanted is None or len(given) != len(wanted) or list(given) == list(wanted):
         return slice(None)
     place = {label: i for i, label in enumerate(given)}
-    if len(place) < len(given) or place.keys() != set(wanted) or list(given) == list(wanted):
+    if len(place) < len(given) or place.keys() != set(wanted):
         return slice(None)
     return [place[label] for label in wanted]
 

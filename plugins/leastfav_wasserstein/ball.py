@@ -10,7 +10,6 @@ import numpy as np
 
 import leastfav as lf
 from leastfav_wasserstein.gaussian import Gaussian
-from leastfav_wasserstein.labels import label_order
 from leastfav_wasserstein.matrices import EPSILON
 from leastfav_wasserstein.samples import Samples
 
@@ -59,12 +58,12 @@ class WassersteinBall(lf.Record, lf.UncertaintySet):
     ) -> None:
         if origin is not None:
             lf.checks.instance_of(origin, "origin", Origin, "that of a ball from from_samples")
-        center = Gaussian(mean, cov)
+        center = Gaussian(None if mean is None else lf.checks.as_floats(mean, "mean"), cov)
         if names is None:
             names = lf.checks.labels_of(cov).columns or lf.checks.labels_of(mean).index
         elif not isinstance(names, Sized) or len(names) != len(center.mean):
             raise lf.InputError(f"names must list {len(center.mean)} labels, but it is {names!r}.")
-        order = label_order(lf.checks.labels_of(mean).index, names)
+        order = lf.checks.label_order(lf.checks.labels_of(mean).index, names)
         labels = None if names is None else tuple(names)
         radius = lf.checks.as_radius(radius)
         if origin is not None and origin.radius != radius:  # as after attrs.evolve
@@ -136,7 +135,11 @@ class WassersteinBall(lf.Record, lf.UncertaintySet):
 
     def distance(self, member: Gaussian | tuple[Any, Any]) -> float:
         """The Gelbrich distance of ``member`` from the centre."""
-        return self.center.distance(_as_gaussian(member))
+        distance = self.center.distance(_as_gaussian(member))
+        if isinstance(member, tuple):
+            given = dict(zip(("mean", "cov"), map(lf.checks.labels_of, member), strict=True))
+            lf.checks.same_order(given | {"the ball": lf.Labels(self.names)})
+        return distance
 
     def contains(self, member: Any) -> Any:
         """Whether ``member`` belongs, up to rounding; for a list of `Gaussian`, one answer each."""

@@ -9,7 +9,6 @@ from sklearn.utils.validation import check_is_fitted, validate_data
 
 import leastfav as lf
 from leastfav_wasserstein.ball import WassersteinBall
-from leastfav_wasserstein.labels import label_order
 from leastfav_wasserstein.minimax import WassersteinMinimax
 from leastfav_wasserstein.samples import Samples
 
@@ -97,7 +96,7 @@ class RobustDenoiser(OneToOneFeatureMixin, TransformerMixin, BaseEstimator):  # 
             raise lf.InputError("Give the noise as noise_cov or as noise_samples, not as both.")
         given = self.noise_cov if self.noise_samples is None else self.noise_samples
         features = getattr(self, "feature_names_in_", None)
-        order = label_order(lf.checks.labels_of(given).columns, features)
+        order = lf.checks.label_order(lf.checks.labels_of(given).columns, features)
         if self.noise_samples is not None:
             # The score uses the plain moments, so that it does not favour one centre.
             samples = Samples.of(given, "noise_samples", "empirical")

@@ -64,8 +64,11 @@ class Gaussian(lf.Record):
     cov: lf.Array
 
     def __init__(self, mean: Any, cov: Any) -> None:
+        order = lf.checks.label_order(
+            lf.checks.labels_of(mean).index, lf.checks.labels_of(cov).columns
+        )
         cov = _as_cov(cov)
-        self.__attrs_init__(_as_mean(mean, len(cov)), cov)
+        self.__attrs_init__(_as_mean(mean, len(cov))[order], cov)
 
     @classmethod
     def unchecked(cls, mean: lf.Array, cov: lf.Array) -> "Gaussian":

@@ -10,7 +10,6 @@ import numpy as np
 import leastfav as lf
 from leastfav_wasserstein import plots, saddle, semidefinite, worst_case
 from leastfav_wasserstein.ball import WassersteinBall
-from leastfav_wasserstein.labels import label_order
 from leastfav_wasserstein.path import WassersteinPath, solve_path
 from leastfav_wasserstein.problem import Problem
 from leastfav_wasserstein.radii import balls_from_samples
@@ -95,6 +94,9 @@ class WassersteinMinimax(lf.Estimator):
             max_iterations=self.max_iterations,
         )
 
+    def __attrs_post_init__(self) -> None:
+        lf.checks.same_order(self._labels)
+
     @classmethod
     def from_samples(
         cls,
@@ -145,13 +147,16 @@ class WassersteinMinimax(lf.Estimator):
         """The estimate from one vector (m,), or from each row of (N, m)."""
         vectors, labels = lf.checks.as_vectors(y, self.noise.dim), lf.checks.labels_of(y)
         channels = labels.columns if vectors.ndim == 2 else labels.index
-        vectors = vectors[..., label_order(channels, self.noise.names)]
+        wanted = self.noise.names or self.model.labels["matrix"].index or self.signal.names
+        vectors = vectors[..., lf.checks.label_order(channels, wanted)]
         solution = self.solve()
         return WassersteinEstimate(
             value=self.signal.mean + (vectors - self.problem.expected_y) @ solution.gain.T,
             guarantee=solution.guarantee,
             solution=solution,
-            names=self.signal.names or (channels if self._denoises else None),
+            names=self.signal.names
+            or self.model.labels["matrix"].columns
+            or (channels if self._denoises else None),
             index=labels.index if vectors.ndim == 2 else None,
         )
 
@@ -163,6 +168,8 @@ class WassersteinMinimax(lf.Estimator):
         Without ``offset`` it is unbiased at the nominal means, and the bracket closes; with another
         offset it may stay open. A matrix ``target`` makes it an estimator of target·x.
         """
+        given = {"gain": gain, "offset": offset, "target": target}
+        lf.checks.same_order(self._labels | {k: lf.checks.labels_of(v) for k, v in given.items()})
         return worst_case.audit(self.problem, gain, offset, target)
 
     @property
@@ -173,6 +180,11 @@ class WassersteinMinimax(lf.Estimator):
     def critical_noise_radius(self) -> float:
         """The noise radius at which the saddle point is lost, for this signal ball, or infinity."""
         return saddle.critical_noise_radius(self.problem)
+
+    @property
+    def _labels(self) -> dict[str, lf.Labels]:
+        balls = {"signal": lf.Labels(self.signal.names), "noise": lf.Labels(self.noise.names)}
+        return self.model.labels | balls
 
     @functools.cached_property
     def _solution(self) -> WassersteinSolution:

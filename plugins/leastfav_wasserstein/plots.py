@@ -10,7 +10,6 @@ import numpy as np
 import leastfav as lf
 from leastfav import Array
 from leastfav_wasserstein import saddle
-from leastfav_wasserstein.labels import label_order
 from leastfav_wasserstein.problem import Problem
 
 if TYPE_CHECKING:
@@ -92,7 +91,7 @@ def estimate_path(
     signal, noise = path[0].problem.signal, path[0].problem.noise
     if (vector := lf.checks.as_vectors(y, noise.dim)).ndim != 1:
         raise lf.InputError(f"y must be one vector, but its shape is {vector.shape}. Pick a row.")
-    vector = vector[label_order(lf.checks.labels_of(y).index, noise.names)]
+    vector = vector[lf.checks.label_order(lf.checks.labels_of(y).index, noise.names)]
     row = lf.plots.position(column, signal.names or range(signal.dim))
     estimates = np.array([each.gain[row] @ vector + each.offset[row] for each in path])
     limits = lf.plots.Limits.around(estimates, np.sqrt([each.risk for each in path]), TOTAL_ERROR)

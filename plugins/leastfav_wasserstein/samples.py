@@ -9,7 +9,6 @@ import numpy as np
 
 import leastfav as lf
 from leastfav_wasserstein.gaussian import Gaussian
-from leastfav_wasserstein.labels import label_order
 from leastfav_wasserstein.matrices import ratio, squares
 from leastfav_wasserstein.threads import threads_for
 
@@ -43,7 +42,7 @@ class Samples:
         lf.checks.within_memory(shape, f"The covariance of {name}", "Put one sample in each row.")
         names = lf.checks.labels_of(given).columns
         if mean is not None:
-            order = label_order(lf.checks.labels_of(mean).index, names)
+            order = lf.checks.label_order(lf.checks.labels_of(mean).index, names)
             mean = Gaussian(mean, np.eye(rows.shape[1])).mean[order]
         return cls(rows, center == "ledoit_wolf", mean, names)
 
