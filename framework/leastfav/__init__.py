@@ -41,6 +41,7 @@ from leastfav.errors import (
 from leastfav.estimators import Estimator
 from leastfav.evaluation import Evaluation, column_order
 from leastfav.extras import import_extra
+from leastfav.factors import square_root
 from leastfav.hooks import hookimpl
 from leastfav.indices import ConformityIndex
 from leastfav.models import LinearModel, Model, ParametricModel
@@ -165,6 +166,7 @@ __all__ = [
     "read_csv",
     "require",
     "solve_conic",
+    "square_root",
     "study",
     "unknown_name",
 ]

@@ -125,6 +125,16 @@ def as_radius(value: Any) -> float:
     return as_number(value, "radius", at_least=0)
 
 
+def as_tol(value: Any) -> float:
+    """The argument ``tol``: a relative gap."""
+    return as_number(value, "tol", above=0, below=1)
+
+
+def as_max_iterations(value: Any) -> int:
+    """The argument ``max_iterations``."""
+    return as_count(value, "max_iterations")
+
+
 def as_count(value: Any, name: str, *, at_least: int = 1) -> int:
     """A whole number."""
     number = as_number(value, name, at_least=at_least)

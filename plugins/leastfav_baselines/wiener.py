@@ -8,8 +8,6 @@ import numpy as np
 
 import leastfav as lf
 
-_EPSILON = float(np.finfo(float).eps)
-
 Names = Sequence[Hashable] | None
 
 
@@ -116,13 +114,7 @@ def _square_root(given: Any, name: str, dim: int, names: Names) -> lf.Array:
             f"{name} must be {dim} × {dim} to fit the model's matrix, but its shape is {cov.shape}."
         )
     order = lf.checks.label_order(lf.checks.labels_of(given).columns, names)
-    cov = cov[order][:, order]
-    std = _nonzero(np.sqrt(np.maximum(cov.diagonal(), 0)))
-    values, vectors = np.linalg.eigh(cov / np.outer(std, std))
-    if values[0] < -1e-6 * values[-1]:  # its small variances are rounding errors
-        std, (values, vectors) = np.ones(dim), np.linalg.eigh(cov)
-    kept = values > dim * _EPSILON * values[-1]
-    return np.asarray(std[:, None] * vectors[:, kept] * np.sqrt(values[kept]))
+    return lf.square_root(cov[order][:, order])
 
 
 def _as_mean(given: Any, name: str, dim: int, names: Names) -> lf.Array:

@@ -32,14 +32,6 @@ def _as_indices(given: Any) -> tuple[lf.ConformityIndex, ...]:
     return indices
 
 
-def _as_tol(value: Any) -> float:
-    return checks.as_number(value, "tol", above=0, below=1)
-
-
-def _as_max_iterations(value: Any) -> int:
-    return checks.as_count(value, "max_iterations")
-
-
 @attrs.frozen(eq=False)
 class ConformityMinimax(lf.Estimator):
     """The estimate whose worst conditional mean square error, over conforming priors, is least.
@@ -75,8 +67,10 @@ class ConformityMinimax(lf.Estimator):
     conformity: tuple[lf.ConformityIndex, ...] = attrs.field(default=None, converter=_as_indices)
     target: Any = attrs.field(default=None, kw_only=True)
     solver: str | None = attrs.field(default=None, kw_only=True)
-    tol: float = attrs.field(default=1e-6, converter=_as_tol, kw_only=True)
-    max_iterations: int = attrs.field(default=10_000, converter=_as_max_iterations, kw_only=True)
+    tol: float = attrs.field(default=1e-6, converter=checks.as_tol, kw_only=True)
+    max_iterations: int = attrs.field(
+        default=10_000, converter=checks.as_max_iterations, kw_only=True
+    )
 
     def __attrs_post_init__(self) -> None:
         lf.require(self.uncertainty, lf.Box, lf.FiniteSet, by="ConformityMinimax's uncertainty")

@@ -8,28 +8,7 @@ import attrs
 import numpy as np
 
 import leastfav as lf
-from leastfav_wasserstein.matrices import EPSILON
 from leastfav_wasserstein.threads import threads_for
-
-
-def square_root(cov: lf.Array) -> lf.Array:
-    """A square L with LL' = ``cov``, with a column of zeros for each rank that it lacks.
-
-    Small variances keep their relative accuracy, so that channels may have very different units.
-    """
-    variances = cov.diagonal()
-    try:
-        factor = np.asarray(np.linalg.cholesky(cov))
-        if (factor.diagonal() ** 2 > 1e-8 * variances).all():
-            return factor
-    except np.linalg.LinAlgError:
-        pass
-    units = np.sqrt(np.where(variances > 0, variances, variances.max() or 1).clip(min=1e-300))
-    values, axes = np.linalg.eigh(cov / np.outer(units, units))
-    if values[0] < -1e-6 * values[-1]:  # the small variances are rounding errors themselves
-        units, (values, axes) = np.ones(len(cov)), np.linalg.eigh(cov)
-    values[values <= len(cov) * EPSILON * values[-1]] = 0
-    return np.asarray(units[:, None] * axes * np.sqrt(values))
 
 
 def _as_cov(value: Any) -> lf.Array:
@@ -79,9 +58,9 @@ class Gaussian(lf.Record):
 
     @functools.cached_property
     def factor(self) -> lf.Array:
-        """The `square_root` of the covariance."""
+        """The `lf.square_root` of the covariance."""
         with threads_for(len(self.cov)):
-            return lf.checks.read_only(square_root(self.cov))
+            return lf.checks.read_only(lf.square_root(self.cov))
 
     def distance(self, other: "Gaussian") -> float:
         """The type-2 Wasserstein distance, which for normal distributions is Gelbrich's."""

@@ -48,14 +48,6 @@ class WassersteinEstimate(lf.Estimate):
         return [self.plot, *self.solution.panels()]
 
 
-def as_tol(value: Any) -> float:
-    return lf.checks.as_number(value, "tol", above=0, below=1)
-
-
-def as_max_iterations(value: Any) -> int:
-    return lf.checks.as_count(value, "max_iterations")
-
-
 @attrs.frozen(eq=False)
 class WassersteinMinimax(lf.Estimator):
     """The affine estimator of x from y = Hx + w with the least worst-case mean square error.
@@ -74,9 +66,9 @@ class WassersteinMinimax(lf.Estimator):
     model: lf.LinearModel
     signal: WassersteinBall
     noise: WassersteinBall
-    tol: float = attrs.field(default=TOL, converter=as_tol, kw_only=True)
+    tol: float = attrs.field(default=TOL, converter=lf.checks.as_tol, kw_only=True)
     max_iterations: int = attrs.field(
-        default=MAX_ITERATIONS, converter=as_max_iterations, kw_only=True
+        default=MAX_ITERATIONS, converter=lf.checks.as_max_iterations, kw_only=True
     )
     solver: str | None = attrs.field(default=None, kw_only=True)
     problem: Problem = attrs.field(init=False, repr=False)

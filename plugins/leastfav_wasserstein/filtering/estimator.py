@@ -15,7 +15,6 @@ from leastfav_wasserstein.filtering.tracker import Tracker, check_controls, chec
 from leastfav_wasserstein.filtering.updates import Update, Updater
 from leastfav_wasserstein.lattice import SEARCH_TOL, best_radii
 from leastfav_wasserstein.matrices import ratio
-from leastfav_wasserstein.minimax import as_max_iterations, as_tol
 from leastfav_wasserstein.solver import MAX_ITERATIONS, TOL
 
 _MATRICES = "transition", "process_cov", "observation", "noise_cov"
@@ -62,9 +61,9 @@ class RobustKalmanFilter(lf.Estimator):
     control_matrix: lf.Array | None = attrs.field(
         default=None, converter=_as_control_matrix, kw_only=True
     )
-    tol: float = attrs.field(default=TOL, converter=as_tol, kw_only=True)
+    tol: float = attrs.field(default=TOL, converter=lf.checks.as_tol, kw_only=True)
     max_iterations: int = attrs.field(
-        default=MAX_ITERATIONS, converter=as_max_iterations, kw_only=True
+        default=MAX_ITERATIONS, converter=lf.checks.as_max_iterations, kw_only=True
     )
     system: lf.LinearSystem = attrs.field(init=False, repr=False)
     _trained: tuple[float, float] | None = attrs.field(default=None, kw_only=True, repr=False)

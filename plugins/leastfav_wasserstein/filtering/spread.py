@@ -7,7 +7,6 @@ from typing import Any, NamedTuple
 import numpy as np
 
 import leastfav as lf
-from leastfav_wasserstein.gaussian import square_root
 
 _NEGLIGIBLE = 1e-11
 """A sum that is this much smaller than its terms has cancelled."""
@@ -21,7 +20,7 @@ def compiled(module: str) -> Any:
 
 def factor_of(cov: lf.Array) -> lf.Array:
     """A square factor, laid out for compiled code."""
-    return np.ascontiguousarray(square_root(cov))
+    return np.ascontiguousarray(lf.square_root(cov))
 
 
 class Spread(NamedTuple):
@@ -33,7 +32,7 @@ class Spread(NamedTuple):
     @classmethod
     def initial(cls, system: lf.LinearSystem) -> "Spread":
         """That of x[0]."""
-        diffuse = square_root(system.diffuse_cov)
+        diffuse = lf.square_root(system.diffuse_cov)
         return cls(factor_of(system.initial_cov), diffuse[:, diffuse.any(axis=0)])
 
     @property
