@@ -22,8 +22,8 @@ _FOLD = 0.01
 _LONGEST_AXIS = 0.1
 _DIFFERENCE = 4e-3
 _STAGE = 6
-_LEAPS = np.array([0, 1, 3])
-_REACHES = np.array([8, 1.5, 0.25])
+_LEAPS = np.array([0, 2, 8])
+_REACHES = np.array([1000, 8, 1.5, 0.25])
 
 
 class Summits(NamedTuple):
