@@ -186,6 +186,25 @@ def test_with_no_start_a_high_ratio_reaches_the_least_squares_fit(name):
     assert estimator.estimate(y).value == pytest.approx(fit.x * truth, rel=1e-5)
 
 
+def test_a_thin_ridge_that_skims_the_level_is_followed_to_its_end():
+    def decays(x, a, b, c, d, e):
+        return a + b * np.exp(-d * x) + c * np.exp(-e * x)
+
+    x, truth = np.linspace(0, 320, 33), np.array([0.3754, 1.9358, -1.4647, 0.012868, 0.022123])
+    y = decays(x, *truth) + 0.0014 * np.random.default_rng(1).normal(size=33)
+    exact = {"method": "lm", "ftol": 1e-15, "xtol": 1e-15}
+    fit = optimize.least_squares(lambda p: decays(x, *p) - y, truth, **exact)
+    noise = np.sqrt(np.mean(fit.fun**2))
+    # The two terms can grow and cancel: scipy finds a fit that passes with b seven times as large.
+    far = optimize.least_squares(
+        lambda p: decays(x, p[0], 15, *p[1:]) - y, [0.375, -14.5, 0.016, 0.017], **exact
+    )
+    assert 2 * (far.cost - fit.cost) / noise**2 < stats.chi2.ppf(0.95, 5)
+    box = lf.Box(**{n: sorted([0.11 * v, 10 * v]) for n, v in zip("abcde", fit.x, strict=True)})
+    result = ConformityMinimax(NonlinearRegression(decays, x, noise_std=noise), box).estimate(y)
+    assert np.square(np.insert(far.x, 1, 15) - result.value).sum() <= result.risk
+
+
 def test_the_search_is_reproducible_and_limited():
     estimator = ConformityMinimax(ex.NILE, ex.NILE_BOX)
     assert estimator.estimate(ex.NILE_Y) == estimator.estimate(ex.NILE_Y)
