@@ -11,6 +11,7 @@ from leastfav.abilities import require
 from leastfav.checks import Array
 from leastfav.errors import ContradictionError, InputError, LeastfavError
 from leastfav.models import ParametricModel
+from leastfav.sets import FiniteSet
 
 Answer = TypeVar("Answer")
 
@@ -60,6 +61,12 @@ class Evaluation:
         self.__attrs_init__(model, _as_sample(y), nodes)
         if isinstance(model, ParametricModel):
             model.check_sample(y, self.nodes)
+
+    @classmethod
+    def on(cls, model: ParametricModel, y: Any, nodes: FiniteSet, *, by: str) -> "Evaluation":
+        """At a set's nodes, whatever the order of its parameters."""
+        order = column_order(model, nodes.parameters, by=by)
+        return cls(model, y, nodes.nodes if order == sorted(order) else nodes.nodes[:, order])
 
     @property
     def log_likelihood(self) -> Array:

@@ -45,17 +45,14 @@ class _LikelihoodEstimator(lf.Estimator):
     target: Any = attrs.field(default=None, kw_only=True)
 
     def __attrs_post_init__(self) -> None:
-        self._column_order()
+        lf.column_order(self.model, self.uncertainty.parameters, by=type(self).__name__)
         self._target().check(self.model)
-
-    def _column_order(self) -> list[int]:
-        return lf.column_order(self.model, self.uncertainty.parameters, by=type(self).__name__)
 
     def _target(self) -> lf.Target:
         return lf.as_target(self.target, self.uncertainty.parameters)
 
     def _at_every_node(self, y: Any) -> lf.Evaluation:
-        return lf.Evaluation(self.model, y, self.uncertainty.nodes[:, self._column_order()])
+        return lf.Evaluation.on(self.model, y, self.uncertainty, by=type(self).__name__)
 
     def _labels(self, evaluation: lf.Evaluation, y: Any, value: lf.Array) -> dict[str, Any]:
         labels = self._target().labels(evaluation, lf.checks.labels_of(y))

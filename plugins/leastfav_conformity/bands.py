@@ -41,7 +41,7 @@ def band(
         landscape = BoxLandscape.of(model, y, where)
         evaluation = landscape.evaluation
     else:
-        evaluation = finite.evaluate(model, y, where)
+        evaluation = lf.Evaluation.on(model, y, where, by="ConformityMinimax")
     best = np.arange(len(evaluation.nodes)) == evaluation.best_node()
     at_best = TargetTable(target, evaluation, best)
 

@@ -15,11 +15,6 @@ from leastfav_conformity.results import ConformityEstimate
 from leastfav_conformity.solver.region import supported
 
 
-def evaluate(model: lf.ParametricModel, y: Any, nodes: lf.FiniteSet) -> lf.Evaluation:
-    order = lf.column_order(model, nodes.parameters, by="ConformityMinimax")
-    return lf.Evaluation(model, y, nodes.nodes if order == sorted(order) else nodes.nodes[:, order])
-
-
 def solve(
     model: lf.ParametricModel,
     y: Any,
@@ -29,7 +24,7 @@ def solve(
     accuracy: Accuracy,
 ) -> list[ConformityEstimate]:
     """One result for each list of indices, from one evaluation of the model."""
-    evaluation = evaluate(model, y, nodes)
+    evaluation = lf.Evaluation.on(model, y, nodes, by="ConformityMinimax")
     constraint_lists = [constraints_of(indices, evaluation) for indices in variants]
     reaches = [reach(nodes, constraints, evaluation) for constraints in constraint_lists]
     table = TargetTable(target, evaluation, np.logical_or.reduce(reaches))

@@ -10,7 +10,7 @@ import numpy as np
 
 import leastfav as lf
 from leastfav import Array
-from leastfav_conformity import edf, finite
+from leastfav_conformity import edf
 from leastfav_conformity.estimator import ConformityMinimax
 from leastfav_conformity.results import ConformityEstimate, LeastFavorable
 from leastfav_conformity.surface import DEPTH, Surface, surface
@@ -78,7 +78,9 @@ def plot_edf(
     model, prior = estimator.model, result.least_favorable
     lf.require(model, lf.HasCdf, lf.HasUniformResiduals, by="plot_edf")
     nodes = np.vstack([result.parameters.maximum_likelihood, prior.nodes])
-    evaluation = finite.evaluate(model, y, lf.FiniteSet(nodes, result.parameters.names))
+    evaluation = lf.Evaluation.on(
+        model, y, lf.FiniteSet(nodes, result.parameters.names), by="A plot"
+    )
     if isinstance(model, lf.HasCdf):
         sample = np.sort(evaluation.y[~np.isnan(evaluation.y)])
         margin = (np.ptp(sample) or 1) / 10
@@ -224,7 +226,7 @@ def _band(estimator: ConformityMinimax, y: Any, size: int) -> tuple[float, str]:
     if index.distance is not None:
         return index.distance, f"band of distance {index.distance:g}"
     if index.ratio is not None and isinstance(estimator.uncertainty, lf.FiniteSet):
-        evaluation = finite.evaluate(estimator.model, y, estimator.uncertainty)
+        evaluation = lf.Evaluation.on(estimator.model, y, estimator.uncertainty, by="A plot")
         first = np.eye(1, len(evaluation.nodes))[0]
         level = index.value_on(evaluation, first) - index.constraint_on(evaluation).excess(first)
         return level, f"band at ratio {index.ratio:g}"

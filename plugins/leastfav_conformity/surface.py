@@ -7,7 +7,6 @@ import numpy as np
 
 import leastfav as lf
 from leastfav import Array
-from leastfav_conformity import finite
 from leastfav_conformity.solver.cuts import Indices
 
 DEPTH = 8
@@ -36,7 +35,7 @@ def surface(
     """
     if isinstance(where, lf.Box):
         return _on_box(lf.Cube(model, y, where), shown, marks)
-    heights = finite.evaluate(model, y, where).log_likelihood
+    heights = lf.Evaluation.on(model, y, where, by="A plot").log_likelihood
     if not isinstance(where, lf.Grid):
         points, owners = np.unique(where.nodes[:, shown], axis=0, return_inverse=True)
         profile = np.full(len(points), -np.inf)
