@@ -6,7 +6,7 @@ from collections.abc import Mapping
 from datetime import datetime
 from os import PathLike
 from pathlib import Path
-from typing import Any, Self
+from typing import Any, ClassVar, Self
 
 import attrs
 import numpy as np
@@ -24,9 +24,11 @@ class Record:
     """A frozen result that compares by value and goes through JSON without loss.
 
     Subclass it with ``@attrs.frozen(eq=False, kw_only=True)``. Fields hold numbers, strings,
-    arrays, tuples, dictionaries with string keys, and other records. A stored record is tagged
-    with its top-level package and class name, so both are part of the stored format.
+    arrays, tuples, dictionaries with string keys, and other records.
     """
+
+    stored_as: ClassVar[str]
+    """Its tag in stored files. Declare it, or a move or a new name makes those files unreadable."""
 
     @classmethod
     def __attrs_init_subclass__(cls) -> None:
@@ -81,7 +83,7 @@ def load(path: str | PathLike[str]) -> Any:
 
 
 def _tag(cls: type) -> str:
-    return f"{cls.__module__.partition('.')[0]}.{cls.__name__}"
+    return str(vars(cls).get("stored_as", f"{cls.__module__.partition('.')[0]}.{cls.__name__}"))
 
 
 def _encode(value: Any) -> Any:

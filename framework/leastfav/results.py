@@ -48,6 +48,8 @@ class Guarantee(Readable, Record):
     No guarantee: maximum likelihood bounds no error.
     """
 
+    stored_as = "leastfav.Guarantee"
+
     kind: Kind = attrs.field(validator=in_(get_args(Kind)))
     scope: str
     """The phrase that follows the bound; for kind "none", the reason."""
@@ -81,6 +83,8 @@ class Guarantee(Readable, Record):
 @attrs.frozen(eq=False, kw_only=True)
 class Estimate(Readable, Record):
     """An estimate with its guarantee. Each method's subclass adds its bounds as fields."""
+
+    stored_as = "leastfav.Estimate"
 
     is_series: ClassVar[bool] = False
     """Whether `plot` joins even a few unnamed values, as it should those of a forecast."""
@@ -188,6 +192,8 @@ class Report(Readable, Record):
 
     Its picture has a plot for each result that can be drawn. `drawn_as` gives it others.
     """
+
+    stored_as = "leastfav.Report"
 
     text: str
     results: Mapping[str, Any]

@@ -12,6 +12,8 @@ import leastfav as lf
 class JamesSteinEstimate(lf.Estimate):
     """Each vector, pulled toward the target."""
 
+    stored_as = "leastfav_baselines.JamesSteinEstimate"
+
     factor: lf.Array
     """For each vector, the share of its distance from the target that is kept."""
 

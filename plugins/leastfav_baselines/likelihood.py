@@ -13,6 +13,8 @@ import leastfav as lf
 class MaximumLikelihoodEstimate(lf.Estimate):
     """The target at the likeliest parameter values."""
 
+    stored_as = "leastfav_baselines.MaximumLikelihoodEstimate"
+
     parameters: Mapping[str, float]
     log_likelihood: float
 
@@ -23,6 +25,8 @@ class MaximumLikelihoodEstimate(lf.Estimate):
 @attrs.frozen(eq=False, kw_only=True)
 class BayesEstimate(lf.Estimate):
     """The posterior mean of the target."""
+
+    stored_as = "leastfav_baselines.BayesEstimate"
 
     posterior_std: lf.Array
     """Shaped like ``value``."""

@@ -17,6 +17,8 @@ _NO_GUARANTEE = lf.Guarantee(kind="none", scope="the method of moments bounds no
 class MomentEstimate(lf.Estimate):
     """Parameters that match the sample's moments."""
 
+    stored_as = "leastfav_baselines.MomentEstimate"
+
     matched: bool = True
     """False if no parameters have those moments, so that ``value`` lies on their boundary."""
 

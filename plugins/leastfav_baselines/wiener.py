@@ -15,6 +15,8 @@ Names = Sequence[Hashable] | None
 class WienerEstimate(lf.Estimate):
     """gain · y + offset."""
 
+    stored_as = "leastfav_baselines.WienerEstimate"
+
     nominal_risk: float
     """The mean square error if the means and covariances are exactly right."""
 

@@ -17,6 +17,8 @@ _WORST_ERROR = "± worst RMS error"
 class LeastFavorable(lf.Record):
     """A conforming prior under which no estimate does better than ``risk_lower``."""
 
+    stored_as = "leastfav_conformity.LeastFavorable"
+
     nodes: Array
     """(k, m), in the order of the set's parameters."""
     log_prior: Array
@@ -29,6 +31,8 @@ class LeastFavorable(lf.Record):
 @attrs.frozen(eq=False, kw_only=True)
 class ParameterTable(lf.Readable, lf.Record):
     """Each parameter's own answer, in the order of the set's parameters."""
+
+    stored_as = "leastfav_conformity.ParameterTable"
 
     names: tuple[str, ...]
     estimate: Array
@@ -63,6 +67,8 @@ class ParameterTable(lf.Readable, lf.Record):
 class SearchRecord(lf.Record):
     """The part of a result on a Box that is not certified: that no worse point was missed."""
 
+    stored_as = "leastfav_conformity.SearchRecord"
+
     nodes: int
     """How many nodes the bounds are certified for."""
     evaluations: int
@@ -75,6 +81,8 @@ class SearchRecord(lf.Record):
 @attrs.frozen(eq=False, kw_only=True)
 class ConformityEstimate(lf.Estimate):
     """The minimax estimate, between two certified bounds."""
+
+    stored_as = "leastfav_conformity.ConformityEstimate"
 
     risk: float
     """No conforming prior gives ``value`` a larger conditional mean square error."""
@@ -140,6 +148,8 @@ class ConformityEstimate(lf.Estimate):
 @attrs.frozen(eq=False, kw_only=True)
 class ConformityPath(lf.Readable, lf.Record):
     """One result for each level of a setting: a sequence of `ConformityEstimate`."""
+
+    stored_as = "leastfav_conformity.ConformityPath"
 
     setting: str
     levels: Array
@@ -220,6 +230,8 @@ class Band(lf.Estimate):
 
     ``value`` is the target's mean at the maximum likelihood estimate.
     """
+
+    stored_as = "leastfav_conformity.Band"
 
     is_series: ClassVar = True
 

@@ -19,6 +19,8 @@ from leastfav_shrinkage.regression import LeastSquares
 class ShrinkageEstimate(lf.Estimate):
     """Each vector, pulled toward the target."""
 
+    stored_as = "leastfav_shrinkage.ShrinkageEstimate"
+
     improvement: float
     """The total mean square error of each vector is at least this far below the unshrunk one."""
     threshold: float

@@ -18,6 +18,8 @@ from leastfav_wasserstein.samples import Samples
 class Origin(lf.Record):
     """How ``radius`` was chosen from ``samples`` rows: for coverage, or by cross-validation."""
 
+    stored_as = "leastfav_wasserstein.Origin"
+
     radius: float
     samples: int
     confidence: float | None = None
@@ -39,6 +41,8 @@ class WassersteinBall(lf.Record, lf.UncertaintySet):
     >>> (0, 9) in ball, (1, 9) in ball
     (True, False)
     """
+
+    stored_as = "leastfav_wasserstein.WassersteinBall"
 
     cov: lf.Array
     radius: float

@@ -191,6 +191,8 @@ class Attack(lf.Record):
     sources of a coupled game share. It lies in its ball because ‖F − L‖² + vk + ‖U‖² ≤ ρ².
     """
 
+    stored_as = "leastfav_wasserstein.Attack"
+
     factor: lf.Array
     shifts: lf.Array | None = None
     variance: lf.Array | None = None

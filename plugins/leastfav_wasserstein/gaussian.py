@@ -39,6 +39,8 @@ class Gaussian(lf.Record):
     5.0
     """
 
+    stored_as = "leastfav_wasserstein.Gaussian"
+
     mean: lf.Array
     cov: lf.Array
 

@@ -21,6 +21,8 @@ from leastfav_wasserstein.solver import MAX_ITERATIONS, TOL
 class WassersteinEstimate(lf.Estimate):
     """An estimate of x from one y, or from each row of several, with the ``solution`` behind it."""
 
+    stored_as = "leastfav_wasserstein.WassersteinEstimate"
+
     solution: WassersteinSolution
 
     @property

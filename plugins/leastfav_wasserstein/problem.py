@@ -18,6 +18,8 @@ MAX_DIM = 3_000
 class Problem(lf.Record):
     """The matrix H and the two balls, with the tolerance and the iteration limit of every solve."""
 
+    stored_as = "leastfav_wasserstein.Problem"
+
     matrix: lf.Array
     signal: WassersteinBall
     noise: WassersteinBall

@@ -24,6 +24,8 @@ _WIDEST = 1e8
 class Verdict(lf.Record):
     """Whether a saddle point exists (None: too close to call), and by what margin."""
 
+    stored_as = "leastfav_wasserstein.Verdict"
+
     exists: bool | None
     margin: float
     """Negative without a saddle point. By "matrix", the least eigenvalue of I − KK'/γx − AA'/γw at

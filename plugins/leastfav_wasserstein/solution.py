@@ -23,6 +23,8 @@ class WassersteinSolution(lf.Readable, lf.Record):
     between `risk_lower` and `risk`. The maximin problem is solved when it is first asked about.
     """
 
+    stored_as = "leastfav_wasserstein.WassersteinSolution"
+
     problem: Problem
     certificate: Certificate
 

@@ -22,6 +22,8 @@ MAX_ITERATIONS = 200
 class Certificate(lf.Record):
     """A bracket on a game's value, with the moves that prove it."""
 
+    stored_as = "leastfav_wasserstein.Certificate"
+
     gain: lf.Array
     prices: lf.Array
     upper: float

@@ -21,6 +21,8 @@ _ASCENT_STEPS = 100
 class LeastFavorable(lf.Record):
     """Independent normal distributions of x and w in their balls, and the ``risk`` under them."""
 
+    stored_as = "leastfav_wasserstein.LeastFavorable"
+
     signal: Gaussian
     noise: Gaussian
     risk: float
@@ -29,6 +31,8 @@ class LeastFavorable(lf.Record):
 @attrs.frozen(eq=False, kw_only=True)
 class WorstCase(lf.Record):
     """A bracket on an estimator's largest mean square error over the two balls."""
+
+    stored_as = "leastfav_wasserstein.WorstCase"
 
     risk: float
     """No member of the balls exceeds it."""

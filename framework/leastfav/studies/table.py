@@ -33,6 +33,8 @@ class Average(Record):
     3.0 ± 1.5
     """
 
+    stored_as = "leastfav.Average"
+
     mean: float
     std_error: float
 
@@ -69,6 +71,8 @@ class Average(Record):
 class Failure(Record):
     """The runs that ended in one type of error, with the message of the first."""
 
+    stored_as = "leastfav.Failure"
+
     error: str
     message: str
     runs: tuple[int, ...]
@@ -77,6 +81,8 @@ class Failure(Record):
 @attrs.frozen(eq=False, kw_only=True)
 class StudyRow(Record):
     """One estimator on one design. Averages are over the runs that did not fail."""
+
+    stored_as = "leastfav.StudyRow"
 
     design: str
     estimator: str
@@ -132,6 +138,8 @@ class StudyRow(Record):
 @attrs.frozen(eq=False, kw_only=True)
 class Study(Readable, Record):
     """A row for each design and estimator: ``study[estimator]`` or ``study[design, estimator]``."""
+
+    stored_as = "leastfav.Study"
 
     rows: tuple[StudyRow, ...]
     runs: int

@@ -20,6 +20,8 @@ Indices = NDArray[np.intp]
 class FilterEstimate(lf.Estimate):
     """The filtered states (T, n), or (S, T, n) for many series. All else has those first axes."""
 
+    stored_as = "leastfav_wasserstein.FilterEstimate"
+
     innovations: lf.Array
     """(T, k): y less its prediction from the steps before, and NaN where y is missing."""
     updates: Update

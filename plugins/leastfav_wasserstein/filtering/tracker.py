@@ -18,6 +18,8 @@ from leastfav_wasserstein.filtering.updates import Update, Updater, remember
 class StepEstimate(lf.Estimate):
     """The state (n,) after one update."""
 
+    stored_as = "leastfav_wasserstein.StepEstimate"
+
     innovation: lf.Array
     """(k,): y less its prediction, and NaN where y is missing."""
     update: Update

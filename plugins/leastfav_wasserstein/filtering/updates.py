@@ -27,6 +27,8 @@ Value = TypeVar("Value")
 class Update(lf.Record):
     """The estimate is the prediction + ``gain`` · innovation. Many stack on a first axis."""
 
+    stored_as = "leastfav_wasserstein.Update"
+
     gain: lf.Array
     """(n, k), with a column of zeros for each missing entry."""
     risk: Any
