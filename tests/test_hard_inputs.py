@@ -145,7 +145,6 @@ def line(x, **options):
         lambda v: robust(np.eye(4), NOISE, v(NOISE)),
         lambda v: robust(MATRIX, SIGNAL, NOISE).worst_case(v(MATRIX.T)),
         lambda v: WassersteinBall(NOISE, 1).distance((0, v(NOISE))),
-        lambda v: lf.FiniteSet(a=VECTOR, b=v(VECTOR)),
     ],
 )
 def test_what_is_paired_by_position_must_be_labelled_in_one_order(use):

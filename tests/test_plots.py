@@ -17,6 +17,7 @@ from matplotlib.figure import Figure
 from scipy import stats
 
 import leastfav as lf
+from leastfav import toolkit
 from leastfav.cli import demo, main
 from leastfav_conformity import EDF, ConformityMinimax, Likelihood
 from leastfav_conformity.plots import plot_edf, plot_prior
@@ -333,7 +334,7 @@ def test_a_third_partys_demo_is_drawn_with_no_code_of_its_own(tmp_path, monkeypa
         def leastfav_register(registry):
             registry.add_demo("mine", lambda: report)
 
-    (registry := lf.Registry()).register("theirs", Plugin)
+    (registry := toolkit.Registry()).register("theirs", Plugin)
     monkeypatch.setattr(demo, "default_registry", lambda: registry)
     assert main(["demo", "mine", "--plot", str(tmp_path / "mine.PDF")]) == 0
     assert (tmp_path / "mine.PDF").read_bytes().startswith(b"%PDF")

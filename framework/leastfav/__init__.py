@@ -1,11 +1,11 @@
-"""Estimation with guarantees. Everything that a user or a plugin needs is named here."""
+"""Estimation with guarantees. Plugins find more in `leastfav.toolkit`."""
 
 from importlib import import_module
-from types import ModuleType
 from typing import TYPE_CHECKING
 
-from leastfav import checks, plots
-from leastfav.abilities import (
+from leastfav import checks, toolkit
+from leastfav.checks import Array
+from leastfav.core.abilities import (
     Cutoff,
     HasCdf,
     HasHiddenState,
@@ -19,15 +19,16 @@ from leastfav.abilities import (
     Predicts,
     Replicates,
     Simulates,
-    normal_interval,
-    require,
 )
-from leastfav.batching import evaluate_batched
-from leastfav.checks import Array, Labels, Mask, Seed
-from leastfav.conic import conic_solver, solve_conic
-from leastfav.constraints import Constraint, Convex, Evidence, Exactly, Rows, Support
-from leastfav.display import Readable, Table, format_bound, labelled_table
-from leastfav.errors import (
+from leastfav.core.constraints import Constraint, Convex, Evidence, Exactly, Rows, Support
+from leastfav.core.estimators import Estimator
+from leastfav.core.evaluation import Evaluation
+from leastfav.core.indices import ConformityIndex
+from leastfav.core.linear import HasLinearSystem, LinearModel, LinearSystem
+from leastfav.core.models import Model, ParametricModel
+from leastfav.core.sets import Ball, Box, FiniteSet, Grid, UncertaintySet
+from leastfav.core.targets import Prediction, State, Target, Weighted
+from leastfav.inputs.errors import (
     ContradictionError,
     ConvergenceError,
     InputError,
@@ -36,52 +37,28 @@ from leastfav.errors import (
     MissingAbilityError,
     PluginError,
     UnavailableError,
-    unknown_name,
 )
-from leastfav.estimators import Estimator
-from leastfav.evaluation import Evaluation, column_order
-from leastfav.extras import import_extra
-from leastfav.factors import square_root
-from leastfav.hooks import hookimpl
-from leastfav.indices import ConformityIndex
-from leastfav.models import LinearModel, Model, ParametricModel
-from leastfav.parallel_model import ParallelModel
-from leastfav.parts import Part, argument_names, parameters_of
-from leastfav.problems import Problem, load_problem, read_csv
-from leastfav.records import Record, from_json, load
-from leastfav.registry import (
-    Component,
-    Plugin,
-    Registrar,
-    Registry,
-    create,
-    default_registry,
-    plugins,
-)
-from leastfav.results import Estimate, Guarantee, Report, format_table
-from leastfav.search.cube import Cube
-from leastfav.search.evolution import evolve
-from leastfav.search.newton import climb, onto_faces
-from leastfav.search.survey import Survey, maximize_likelihood
-from leastfav.sets import Ball, Box, FiniteSet, Grid, UncertaintySet
-from leastfav.statespace import HasLinearSystem, LinearSystem
-from leastfav.studies.designs import Design
-from leastfav.studies.running import study
-from leastfav.studies.table import Average, Study, StudyRow
-from leastfav.targets import Prediction, Quantity, State, Target, Weighted, as_target
+from leastfav.registry.components import Registrar
+from leastfav.registry.discovery import create, default_registry, plugins
+from leastfav.registry.hooks import hookimpl
+from leastfav.registry.requirements import require
+from leastfav.results.display import Readable, format_table
+from leastfav.results.estimate import Estimate
+from leastfav.results.guarantee import Guarantee
+from leastfav.results.records import Record, from_json, load
+from leastfav.results.report import Report
+from leastfav.toolkit.parallel.model import ParallelModel
 
 __all__ = [
     "Array",
     "Average",
     "Ball",
     "Box",
-    "Component",
     "ConformityIndex",
     "Constraint",
     "ContradictionError",
     "ConvergenceError",
     "Convex",
-    "Cube",
     "Cutoff",
     "Design",
     "Estimate",
@@ -102,82 +79,66 @@ __all__ = [
     "InputError",
     "Integrates",
     "KnowsLikelihoodRatio",
-    "Labels",
     "LeastfavError",
     "LimitError",
     "LinearModel",
     "LinearSystem",
-    "Mask",
     "MissingAbilityError",
     "Model",
     "Moments",
     "ParallelModel",
     "ParametricModel",
-    "Part",
-    "Plugin",
     "PluginError",
     "Prediction",
     "Predicts",
-    "Problem",
-    "Quantity",
     "Readable",
     "Record",
     "Registrar",
-    "Registry",
     "Replicates",
     "Report",
     "Rows",
-    "Seed",
     "Simulates",
     "State",
-    "Study",
-    "StudyRow",
     "Support",
-    "Survey",
-    "Table",
     "Target",
     "UnavailableError",
     "UncertaintySet",
     "Weighted",
-    "argument_names",
-    "as_target",
     "checks",
-    "climb",
-    "column_order",
-    "conic_solver",
     "create",
     "default_registry",
-    "evaluate_batched",
-    "evolve",
-    "format_bound",
     "format_table",
     "from_json",
     "hookimpl",
-    "import_extra",
-    "labelled_table",
     "load",
     "load_problem",
-    "maximize_likelihood",
-    "normal_interval",
-    "onto_faces",
-    "parameters_of",
     "plots",
     "plugins",
     "read_csv",
     "require",
-    "solve_conic",
-    "square_root",
     "study",
-    "unknown_name",
+    "toolkit",
 ]
 
-
 if TYPE_CHECKING:
+    from leastfav import plots
     from leastfav import testing as testing
+    from leastfav.problems import load_problem, read_csv
+    from leastfav.studies import Average, Design, study
 else:
+    _ON_FIRST_USE = {
+        "plots": ("plots",),
+        "problems": ("load_problem", "read_csv"),
+        "studies": ("Average", "Design", "study"),
+        "testing": ("testing",),
+    }
 
-    def __getattr__(name: str) -> ModuleType:
-        # The conformance kit needs an extra, so it loads on first use.
-        if name == "testing":
-            return import_module("leastfav.testing")
+    def __getattr__(name: str) -> object:
+        for package, names in _ON_FIRST_USE.items():
+            if name in names:
+                module = import_module(f"leastfav.{package}")
+                return module if name == package else getattr(module, name)
         raise AttributeError(f"module 'leastfav' has no attribute {name!r}")
+
+    def __dir__() -> list[str]:
+        return __all__

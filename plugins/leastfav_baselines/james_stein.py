@@ -6,6 +6,7 @@ import attrs
 import numpy as np
 
 import leastfav as lf
+from leastfav import toolkit
 
 
 @attrs.frozen(eq=False, kw_only=True)
@@ -31,7 +32,7 @@ def _as_toward(value: Any) -> Literal["mean"] | lf.Array:
     if not isinstance(value, str):
         return lf.checks.as_array(value, "toward", ndim=(0, 1))
     if value not in ("origin", "mean"):
-        raise lf.unknown_name(
+        raise toolkit.unknown_name(
             "value of toward (a point is allowed too):", value, ["origin", "mean"]
         )
     return "mean" if value == "mean" else lf.checks.as_array(0, "toward")
@@ -52,7 +53,7 @@ class JamesStein(lf.Estimator):
     [1.5, 0.0, 0.0]
     """
 
-    labels: dict[str, lf.Labels] = attrs.field(factory=dict, init=False, repr=False)
+    labels: dict[str, toolkit.Labels] = attrs.field(factory=dict, init=False, repr=False)
     noise_std: lf.Array = attrs.field(default=1.0, converter=_as_noise_std)  # type: ignore[misc]
     toward: Literal["mean"] | lf.Array = attrs.field(
         default="origin",

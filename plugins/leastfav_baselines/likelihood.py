@@ -7,6 +7,7 @@ import attrs
 import numpy as np
 
 import leastfav as lf
+from leastfav import toolkit
 
 
 @attrs.frozen(eq=False, kw_only=True)
@@ -49,11 +50,11 @@ class _LikelihoodEstimator(lf.Estimator):
     target: Any = attrs.field(default=None, kw_only=True)
 
     def __attrs_post_init__(self) -> None:
-        lf.column_order(self.model, self.uncertainty.parameters, by=type(self).__name__)
+        toolkit.column_order(self.model, self.uncertainty.parameters, by=type(self).__name__)
         self._target().check(self.model)
 
     def _target(self) -> lf.Target:
-        return lf.as_target(self.target, self.uncertainty.parameters)
+        return toolkit.as_target(self.target, self.uncertainty.parameters)
 
     def _at_every_node(self, y: Any) -> lf.Evaluation:
         return lf.Evaluation.on(self.model, y, self.uncertainty, by=type(self).__name__)
@@ -80,7 +81,7 @@ class MaximumLikelihood(_LikelihoodEstimator):
 
     def estimate(self, y: Any) -> MaximumLikelihoodEstimate:
         if isinstance(self.uncertainty, lf.Box):
-            candidates = lf.maximize_likelihood(self.model, y, self.uncertainty).evaluation
+            candidates = toolkit.maximize_likelihood(self.model, y, self.uncertainty).evaluation
         else:
             candidates = self._at_every_node(y)
         best = candidates.best_node()
@@ -101,7 +102,7 @@ def _as_prior(given: Any, estimator: "Bayes") -> lf.Array:
     if given is None or (isinstance(given, str) and given == "uniform"):
         given = np.ones(len(nodes))
     elif callable(given):
-        given = lf.Part.of(given, "prior").evaluate(nodes.nodes, nodes.parameters)
+        given = toolkit.Part.of(given, "prior").evaluate(nodes.nodes, nodes.parameters)
     weights = lf.checks.as_weights(given, "prior")
     if len(weights) != len(nodes):
         raise lf.InputError(

@@ -7,6 +7,7 @@ import attrs
 import numpy as np
 
 import leastfav as lf
+from leastfav import toolkit
 
 Names = Sequence[Hashable] | None
 
@@ -116,7 +117,7 @@ def _square_root(given: Any, name: str, dim: int, names: Names) -> lf.Array:
             f"{name} must be {dim} × {dim} to fit the model's matrix, but its shape is {cov.shape}."
         )
     order = lf.checks.label_order(lf.checks.labels_of(given).columns, names)
-    return lf.square_root(cov[order][:, order])
+    return toolkit.square_root(cov[order][:, order])
 
 
 def _as_mean(given: Any, name: str, dim: int, names: Names) -> lf.Array:

@@ -6,7 +6,7 @@ from collections.abc import Callable, Sequence
 import numpy as np
 
 import leastfav as lf
-from leastfav import Array
+from leastfav import Array, toolkit
 from leastfav_conformity.solver.region import find_region
 from leastfav_conformity.solver.room import NoPriorError
 
@@ -65,7 +65,7 @@ def _least_amount(
 def _remedy(constraint: lf.Constraint, amount: float, nearest: dict[str, float]) -> str:
     if constraint.setting is None:
         nearest.setdefault("loosened_by", amount)
-        return f"{constraint.description} loosened by {lf.format_bound(amount, upper=True)}"
+        return f"{constraint.description} loosened by {toolkit.format_bound(amount, upper=True)}"
     name, value = constraint.setting(amount)
     nearest.setdefault(name, value)
     if name == "confidence" and value > 1 - 1e-12:

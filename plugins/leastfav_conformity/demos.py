@@ -1,5 +1,7 @@
 """The examples behind ``leastfav demo``. They reach the other plugins by name."""
 
+from __future__ import annotations
+
 from functools import partial
 from importlib.resources import files
 from typing import Any
@@ -7,7 +9,7 @@ from typing import Any
 import numpy as np
 
 import leastfav as lf
-from leastfav import Array
+from leastfav import Array, toolkit
 from leastfav_conformity.estimator import ConformityMinimax
 from leastfav_conformity.plots import plot_edf, plot_prior
 
@@ -22,7 +24,7 @@ def example_data(name: str) -> Array:
     1978; public domain). The others are simulated from sections 5.1 and 5.2 of the paper.
     """
     if name not in (names := ("nile", "kalman", "multiplicative")):
-        raise lf.unknown_name("example", name, names)
+        raise toolkit.unknown_name("example", name, names)
     lines = (files("leastfav_conformity") / "data" / f"{name}.csv").read_text("utf-8").splitlines()
     return np.loadtxt(lines, delimiter=",", skiprows=1, usecols=-1)
 

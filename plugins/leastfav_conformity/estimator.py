@@ -7,7 +7,7 @@ from typing import Any
 import attrs
 
 import leastfav as lf
-from leastfav import checks
+from leastfav import checks, toolkit
 from leastfav_conformity import bands, finite
 from leastfav_conformity.continuous import exchange
 from leastfav_conformity.continuous.landscape import BoxLandscape
@@ -74,15 +74,17 @@ class ConformityMinimax(lf.Estimator):
 
     def __attrs_post_init__(self) -> None:
         lf.require(self.uncertainty, lf.Box, lf.FiniteSet, by="ConformityMinimax's uncertainty")
-        lf.column_order(self.model, self.uncertainty.parameters, by="ConformityMinimax")
+        toolkit.column_order(self.model, self.uncertainty.parameters, by="ConformityMinimax")
         if isinstance(self.uncertainty, lf.Box):
-            lf.Cube.check(self.uncertainty)
-        object.__setattr__(self, "target", lf.as_target(self.target, self.uncertainty.parameters))
+            toolkit.Cube.check(self.uncertainty)
+        object.__setattr__(
+            self, "target", toolkit.as_target(self.target, self.uncertainty.parameters)
+        )
         self.target.check(self.model)
         for index in self.conformity:
             index.check(self.model)
         if self.solver is not None:
-            object.__setattr__(self, "solver", lf.conic_solver(self.solver))
+            object.__setattr__(self, "solver", toolkit.conic_solver(self.solver))
 
     def estimate(self, y: Any) -> ConformityEstimate:
         """The estimate from the sample ``y``. NaN marks a missing value."""
@@ -110,7 +112,9 @@ class ConformityMinimax(lf.Estimator):
         """
         level = checks.as_number(level, "level", above=0, below=1)
         chosen = (
-            self.target if target is None else lf.as_target(target, self.uncertainty.parameters)
+            self.target
+            if target is None
+            else toolkit.as_target(target, self.uncertainty.parameters)
         )
         chosen.check(self.model)
         return bands.band(self.model, y, self.uncertainty, self.conformity, chosen, level)

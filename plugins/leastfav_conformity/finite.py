@@ -7,7 +7,7 @@ import attrs
 import numpy as np
 
 import leastfav as lf
-from leastfav import Mask
+from leastfav.toolkit import Mask
 from leastfav_conformity import resolution
 from leastfav_conformity.guarantees import guarantee
 from leastfav_conformity.problem import Accuracy, Problem, TargetTable, constraints_of

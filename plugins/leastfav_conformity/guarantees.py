@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from typing import Literal
 
 import leastfav as lf
+from leastfav import toolkit
 from leastfav_conformity.levels import percent
 
 
@@ -49,7 +50,7 @@ def guarantee(
         )
     if risk_between_nodes is not None:
         assumptions[-1] += (
-            f" (between nodes, allow {lf.format_bound(risk_between_nodes, upper=True)})"
+            f" (between nodes, allow {toolkit.format_bound(risk_between_nodes, upper=True)})"
         )
     return lf.Guarantee(
         kind="conditional_error",

@@ -8,7 +8,7 @@ import attrs
 import numpy as np
 
 import leastfav as lf
-from leastfav import Array
+from leastfav import Array, toolkit
 
 SIMULATIONS = 399
 
@@ -38,7 +38,7 @@ class Landscape:
 
     def log_evidence_of(self, points: lf.FiniteSet) -> float:
         """Of the uniform prior on ``points``, which need not be nodes."""
-        order = lf.column_order(self.evaluation.model, points.parameters, by="guess")
+        order = toolkit.column_order(self.evaluation.model, points.parameters, by="guess")
         at_points = self.evaluation.at(points.nodes[:, order])
         return log_average(at_points.log_likelihood, np.full(len(points), 1 / len(points)))
 
@@ -53,7 +53,7 @@ def reference_weights(reference: Any, evaluation: lf.Evaluation) -> Array:
     count = len(evaluation.nodes)
     if isinstance(reference, str):
         return np.full(count, 1 / count)
-    if isinstance(reference, lf.Part):
+    if isinstance(reference, toolkit.Part):
         values = reference.evaluate(evaluation.nodes, evaluation.model.parameters)
         return lf.checks.as_weights(evaluation.checked(values, "reference", ()), "reference")
     if len(reference) != count:

@@ -8,7 +8,7 @@ from typing import Any, ClassVar
 import attrs
 
 import leastfav as lf
-from leastfav import Array, checks
+from leastfav import Array, checks, toolkit
 
 DEFAULT_CONFIDENCE = 0.95
 
@@ -73,7 +73,7 @@ def with_level(
     settings = [attrs.fields_dict(kind) if attrs.has(kind) else {} for kind in map(type, indices)]
     offering = [index for index, known in zip(indices, settings, strict=True) if name in known]
     if not offering:
-        raise lf.unknown_name("setting of these indices:", name, chain(*settings))
+        raise toolkit.unknown_name("setting of these indices:", name, chain(*settings))
     varied = [index for index in offering if getattr(index, name) is not None] or offering
 
     def changed(index: Any) -> lf.ConformityIndex:

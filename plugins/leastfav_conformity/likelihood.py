@@ -10,7 +10,7 @@ import attrs
 import numpy as np
 
 import leastfav as lf
-from leastfav import Array, checks
+from leastfav import Array, checks, toolkit
 from leastfav_conformity.landscape import CALIBRATIONS, Landscape, log_average
 from leastfav_conformity.levels import BundledIndex, as_confidence, as_ratio, percent
 from leastfav_conformity.scores import SetProbability, TransformedLikelihood
@@ -38,12 +38,14 @@ def _as_guess(value: Any) -> lf.FiniteSet | None:
 def _as_reference(value: Any) -> Any:
     if (
         value is None
-        or isinstance(value, lf.Part)
+        or isinstance(value, toolkit.Part)
         or (isinstance(value, str) and value == "uniform")
     ):
         return value
     return (
-        lf.Part.of(value, "reference") if callable(value) else checks.as_weights(value, "reference")
+        toolkit.Part.of(value, "reference")
+        if callable(value)
+        else checks.as_weights(value, "reference")
     )
 
 
@@ -91,7 +93,7 @@ class Likelihood(BundledIndex):
             raise lf.InputError("factor multiplies a guess or a reference. Give one, or use ratio.")
         if self.calibration is not None:
             if self.calibration not in tuple(CALIBRATIONS):
-                raise lf.unknown_name("calibration", self.calibration, CALIBRATIONS)
+                raise toolkit.unknown_name("calibration", self.calibration, CALIBRATIONS)
             if self.confidence is None:
                 raise lf.InputError("calibration applies to a confidence level. Give confidence.")
 
@@ -99,8 +101,8 @@ class Likelihood(BundledIndex):
         if self.calibration == "simulation":
             lf.require(model, lf.Replicates, lf.Simulates, by="calibration='simulation'")
         if self.guess is not None:
-            lf.column_order(model, self.guess.parameters, by="guess")
-        if isinstance(self.reference, lf.Part):
+            toolkit.column_order(model, self.guess.parameters, by="guess")
+        if isinstance(self.reference, toolkit.Part):
             self.reference.check_names(model.parameters)
 
     def constraint_on(self, evaluation: lf.Evaluation) -> lf.Constraint:

@@ -9,7 +9,7 @@ import attrs
 import numpy as np
 
 import leastfav as lf
-from leastfav import Array
+from leastfav import Array, toolkit
 from leastfav_conformity import edf
 from leastfav_conformity.estimator import ConformityMinimax
 from leastfav_conformity.results import ConformityEstimate, LeastFavorable
@@ -153,7 +153,7 @@ def _chosen(parameters: Any, varying: list[str]) -> list[str]:
     names = list(parameters) if isinstance(parameters, list | tuple) else [parameters]
     for name in names:
         if name not in varying:
-            raise lf.unknown_name("parameter (it must vary in the set):", name, varying)
+            raise toolkit.unknown_name("parameter (it must vary in the set):", name, varying)
     if len(names) not in (1, 2) or len(set(names)) < len(names):
         raise lf.InputError(f"parameters must be one name or two different ones, not {names}.")
     return names
@@ -189,7 +189,7 @@ def _over_curve(
 def _over_map(
     ax: lf.plots.Axes, land: Surface, likelihood: str, atoms: Array, prior: Array, posterior: Array
 ) -> None:
-    colors = lf.import_extra("matplotlib.colors", "plot")
+    colors = toolkit.import_extra("matplotlib.colors", "plot")
     blues = colors.LinearSegmentedColormap.from_list("blues", ["#eaf3f9", "#5ba4cf"])
     shades = {"cmap": blues, "norm": colors.BoundaryNorm(_LEVELS, blues.N, clip=True)}
     heights = land.heights.clip(-10 * DEPTH)

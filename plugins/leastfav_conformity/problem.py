@@ -8,7 +8,8 @@ import attrs
 import numpy as np
 
 import leastfav as lf
-from leastfav import Array, Mask
+from leastfav import Array, toolkit
+from leastfav.toolkit import Mask
 from leastfav_conformity.contradiction import contradiction
 from leastfav_conformity.results import ConformityEstimate, LeastFavorable, ParameterTable
 from leastfav_conformity.solver.active_set import Backend
@@ -104,14 +105,14 @@ class TargetTable:
     @cached_property
     def parameter_names(self) -> list[Any]:
         """The target's entries, if all are parameters and none is weighted."""
-        if not isinstance(self.target, lf.Quantity):
+        if not isinstance(self.target, toolkit.Quantity):
             return []
-        return list(self.target.labels(self.part, lf.Labels()) or ())
+        return list(self.target.labels(self.part, toolkit.Labels()) or ())
 
     def shaped(self, flat: Array) -> Array:
         return flat.reshape(self.moments.mean.shape[1:])
 
-    def labels(self, sample: lf.Labels) -> dict[str, Any]:
+    def labels(self, sample: toolkit.Labels) -> dict[str, Any]:
         """The labels, under the name that an `Estimate` of this shape gives them."""
         key = "names" if self.moments.mean.ndim == 2 else "index"
         return {key: self.target.labels(self.part, sample)}
@@ -176,7 +177,7 @@ class Problem:
         return Claim(axis, estimate, worst_case(self.region, loss, self.accuracy.tol))
 
     def result(
-        self, names: tuple[str, ...], sample: lf.Labels, guarantee: lf.Guarantee
+        self, names: tuple[str, ...], sample: toolkit.Labels, guarantee: lf.Guarantee
     ) -> ConformityEstimate:
         """With parameters in the order ``names``."""
         evaluation, saddle = self.evaluation, self.saddle

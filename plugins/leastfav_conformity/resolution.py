@@ -6,7 +6,7 @@ from collections.abc import Sequence
 import numpy as np
 
 import leastfav as lf
-from leastfav import Mask
+from leastfav.toolkit import Mask
 
 # Values across the conforming region, along each axis. With k of them, one parameter's interval
 # is short by 1/k on average. Several parameters have wider intervals, and so need fewer.

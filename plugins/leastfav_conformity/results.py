@@ -1,5 +1,7 @@
 """What `ConformityMinimax` returns."""
 
+from __future__ import annotations
+
 from collections.abc import Iterator, Mapping
 from functools import partial
 from typing import Any, ClassVar
@@ -8,7 +10,7 @@ import attrs
 import numpy as np
 
 import leastfav as lf
-from leastfav import Array
+from leastfav import Array, toolkit
 
 _WORST_ERROR = "± worst RMS error"
 
@@ -53,14 +55,16 @@ class ParameterTable(lf.Readable, lf.Record):
             "highest kept": self.highest,
         }
 
-    def sections(self) -> list[lf.Table]:
-        return [lf.labelled_table(self.names, self.columns())]
+    def sections(self) -> list[toolkit.Table]:
+        return [toolkit.labelled_table(self.names, self.columns())]
 
     def headline(self) -> str:
         return ", ".join(map("{}={:.6g}".format, self.names, self.estimate))
 
     def to_pandas(self) -> Any:
-        return lf.import_extra("pandas", "pandas").DataFrame(self.columns(), self.names, copy=True)
+        return toolkit.import_extra("pandas", "pandas").DataFrame(
+            self.columns(), self.names, copy=True
+        )
 
 
 @attrs.frozen(eq=False, kw_only=True)
@@ -103,7 +107,7 @@ class ConformityEstimate(lf.Estimate):
     def columns(self) -> Mapping[str, Array]:
         return self.parameters.columns() if self._estimates_parameters else super().columns()
 
-    def tables(self) -> list[lf.Table]:
+    def tables(self) -> list[toolkit.Table]:
         own = self.parameters.sections()
         return own if self._estimates_parameters else [*super().tables(), *own]
 
@@ -121,9 +125,9 @@ class ConformityEstimate(lf.Estimate):
         return explanations(estimator, y, self)
 
     def facts(self) -> Mapping[str, object]:
-        lower = lf.format_bound(self.risk_lower, upper=False)
+        lower = toolkit.format_bound(self.risk_lower, upper=False)
         facts = {
-            "risk": f"between {lower} and {lf.format_bound(self.risk, upper=True)}",
+            "risk": f"between {lower} and {toolkit.format_bound(self.risk, upper=True)}",
             "least favorable prior": f"on {len(self.least_favorable.nodes)} of the nodes",
             "risk on the boundary": f"{self.boundary_share:.0%}",
         }
@@ -175,9 +179,9 @@ class ConformityPath(lf.Readable, lf.Record):
             f"estimate of {name}": column for name, column in named.items()
         }
 
-    def sections(self) -> list[lf.Table]:
+    def sections(self) -> list[toolkit.Table]:
         columns = self.columns()
-        return [lf.Table(zip(*columns.values(), strict=True), list(columns))]
+        return [toolkit.Table(zip(*columns.values(), strict=True), list(columns))]
 
     def headline(self) -> str:
         ends = f"from {self.levels.min():g} to {self.levels.max():g}"
@@ -189,7 +193,7 @@ class ConformityPath(lf.Readable, lf.Record):
         """One parameter's estimate and worst-case error against the level; by default the first."""
         names = self[0].parameters.names
         if (name := names[0] if parameter is None else parameter) not in names:
-            raise lf.unknown_name("parameter", name, names)
+            raise toolkit.unknown_name("parameter", name, names)
         tables = [result.parameters for result in self]
         estimates, errors, likeliest = np.array(
             [(t.estimate, t.worst_error, t.maximum_likelihood) for t in tables]
@@ -212,7 +216,11 @@ class ConformityPath(lf.Readable, lf.Record):
         return [*(partial(self.plot, parameter=name) for name in names), self.plot_risk]
 
     def to_pandas(self) -> Any:
-        return lf.import_extra("pandas", "pandas").DataFrame(self.columns()).set_index(self.setting)
+        return (
+            toolkit.import_extra("pandas", "pandas")
+            .DataFrame(self.columns())
+            .set_index(self.setting)
+        )
 
     def __iter__(self) -> Iterator[ConformityEstimate]:
         return iter(self.results)

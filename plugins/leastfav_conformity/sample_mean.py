@@ -7,7 +7,7 @@ import attrs
 import numpy as np
 
 import leastfav as lf
-from leastfav import Array
+from leastfav import Array, toolkit
 from leastfav_conformity.levels import BundledIndex, as_confidence, as_ratio, between, percent
 
 
@@ -42,7 +42,7 @@ class SampleMean(BundledIndex):
         worst = float(np.abs(z).max())
         best = 0.0 if not self.pointwise and z.min() < 0 < z.max() else float(np.abs(z).min())
         if self.confidence is not None:
-            level = lf.normal_interval(self.confidence)[1]
+            level = toolkit.normal_interval(self.confidence)[1]
             description = f"the test of the sample mean at {percent(self.confidence)}"
         else:
             level = between(worst, best, self.ratio or 0.0)

@@ -8,7 +8,7 @@ import attrs
 import numpy as np
 
 import leastfav as lf
-from leastfav import Array, checks
+from leastfav import Array, checks, toolkit
 from leastfav_conformity.levels import BundledIndex, as_ratio, between
 
 
@@ -73,7 +73,7 @@ class TransformedLikelihood(_Score):
             raise lf.InputError(f"transform must be a function of log L, not {self.transform!r}.")
 
     def scores(self, evaluation: lf.Evaluation) -> tuple[Array, float]:
-        scores = lf.evaluate_batched(self.transform, [evaluation.log_likelihood], "transform")
+        scores = toolkit.evaluate_batched(self.transform, [evaluation.log_likelihood], "transform")
         return evaluation.checked(scores, "transform", ()), 0.0
 
 
@@ -108,8 +108,8 @@ class SetProbability(_Score):
         return np.exp(logs - log_unit), log_unit
 
 
-def _as_moment(value: Any) -> lf.Part:
-    return lf.Part.of(value, "moment")
+def _as_moment(value: Any) -> toolkit.Part:
+    return toolkit.Part.of(value, "moment")
 
 
 def _as_bound(value: Any) -> Array | None:
@@ -127,7 +127,7 @@ class MomentBound(BundledIndex):
     MomentBound(moment='a', at_most=array([2.5]))
     """
 
-    moment: lf.Part = attrs.field(converter=_as_moment)
+    moment: toolkit.Part = attrs.field(converter=_as_moment)
     at_least: Array | None = attrs.field(default=None, converter=_as_bound, kw_only=True)
     at_most: Array | None = attrs.field(default=None, converter=_as_bound, kw_only=True)
     equals: Array | None = attrs.field(default=None, converter=_as_bound, kw_only=True)

@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 import leastfav as lf
-from leastfav import Array
+from leastfav import Array, toolkit
 from leastfav_conformity.solver.cuts import Indices
 
 DEPTH = 8
@@ -34,7 +34,7 @@ def surface(
     ``shown`` and the columns of ``marks`` follow the set's parameters.
     """
     if isinstance(where, lf.Box):
-        return _on_box(lf.Cube(model, y, where), shown, marks)
+        return _on_box(toolkit.Cube(model, y, where), shown, marks)
     heights = lf.Evaluation.on(model, y, where, by="A plot").log_likelihood
     if not isinstance(where, lf.Grid):
         points, owners = np.unique(where.nodes[:, shown], axis=0, return_inverse=True)
@@ -54,7 +54,7 @@ def surface(
     return Surface(cropped, profile[tuple(windows)], is_mesh=True)
 
 
-def _on_box(cube: lf.Cube, shown: Sequence[int], marks: Array) -> Surface:
+def _on_box(cube: toolkit.Cube, shown: Sequence[int], marks: Array) -> Surface:
     """Zoom in on the bulk of the likelihood, and then reach out to the marks."""
     axes = (np.cumsum(cube.free) - 1)[list(shown)]
     points = cube.points(marks[:, cube.order])
@@ -93,7 +93,7 @@ def _on_box(cube: lf.Cube, shown: Sequence[int], marks: Array) -> Surface:
     return Surface(values, _profile(cube, axes, ticks, points), is_mesh=True)
 
 
-def _profile(cube: lf.Cube, axes: Indices, ticks: Sequence[Array], marks: Array) -> Array:
+def _profile(cube: toolkit.Cube, axes: Indices, ticks: Sequence[Array], marks: Array) -> Array:
     """At each point of the mesh, the other parameters climb from the best of the marks."""
     mesh = np.stack(np.meshgrid(*ticks, indexing="ij"), axis=-1).reshape(-1, len(axes))
     others = np.setdiff1d(np.arange(cube.dim), axes)
@@ -108,7 +108,7 @@ def _profile(cube: lf.Cube, axes: Indices, ticks: Sequence[Array], marks: Array)
     heights = np.array([height(np.tile(start, (len(mesh), 1)), everyone) for start in starts])
     best = heights[0]
     if len(others):
-        best = lf.climb(height, starts[heights.argmax(axis=0)], tol=1e-2, max_stages=3).values
+        best = toolkit.climb(height, starts[heights.argmax(axis=0)], tol=1e-2, max_stages=3).values
     return np.asarray(best).reshape([len(tick) for tick in ticks])
 
 

@@ -7,6 +7,7 @@ import attrs
 import numpy as np
 
 import leastfav as lf
+from leastfav import toolkit
 
 
 def line(x: Any, intercept: float, slope: float) -> Any:
@@ -86,5 +87,5 @@ class Curve:
 
 def register_curves(registry: lf.Registrar) -> None:
     for function in CURVES:
-        curve = Curve(function, lf.argument_names(function, "function")[1:])
+        curve = Curve(function, toolkit.argument_names(function, "function")[1:])
         registry.add(function.__name__, curve.renamed)

@@ -10,6 +10,7 @@ import numpy as np
 from numpy.lib.mixins import NDArrayOperatorsMixin
 
 import leastfav as lf
+from leastfav import toolkit
 from leastfav_models.inputs import Nodes
 
 
@@ -41,12 +42,12 @@ class Function:
                 f"Each parameter of {name} needs an argument with its own name. Wrap it, as in "
                 "lambda x, a, b: f(x, a, b)."
             )
-        return cls(name, lf.argument_names(functools.partial(function, None), name), function)
+        return cls(name, toolkit.argument_names(functools.partial(function, None), name), function)
 
     def evaluate(self, data: lf.Array, nodes: Nodes) -> lf.Array:
         """Its value (M, ...) at each node. It may be NaN or infinite."""
         bound = functools.partial(self.function, lf.checks.read_only(data))
-        return nodes.evaluate(lf.Part(self.name, self.parameters, bound))
+        return nodes.evaluate(toolkit.Part(self.name, self.parameters, bound))
 
     def is_affine(self, data: lf.Array) -> bool:
         """Whether it does nothing with the parameters but add them and multiply them by data.
@@ -65,16 +66,16 @@ class Function:
         return f"<function of the data and {', '.join(self.parameters) or 'nothing else'}>"
 
 
-def function_or_part(given: Any, name: str) -> Function | lf.Part:
+def function_or_part(given: Any, name: str) -> Function | toolkit.Part:
     """A `Function` if ``given`` is one whose first argument is x, or else a part."""
     if isinstance(given, Function):
         return given
-    if callable(given) and lf.argument_names(given, name)[:1] == ("x",):
+    if callable(given) and toolkit.argument_names(given, name)[:1] == ("x",):
         return Function.of(given, name)
-    return lf.Part.of(given, name)
+    return toolkit.Part.of(given, name)
 
 
-def parameters_of(*sources: Function | lf.Part) -> tuple[str, ...]:
+def parameters_of(*sources: Function | toolkit.Part) -> tuple[str, ...]:
     return tuple(dict.fromkeys(name for source in sources for name in source.parameters))
 
 

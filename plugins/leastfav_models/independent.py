@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 import leastfav as lf
+from leastfav import toolkit
 from leastfav_models.inputs import Nodes, as_bounds, as_series
 from leastfav_models.laws import Law, log_product
 
@@ -18,7 +19,7 @@ class IndependentModel(lf.ParametricModel):
     keeps_nodes_apart = True
 
     @abstractmethod
-    def _law(self, nodes: Nodes, present: lf.Mask) -> Law:
+    def _law(self, nodes: Nodes, present: toolkit.Mask) -> Law:
         """The law of the observations that are ``present`` in a sample."""
 
     @abstractmethod
@@ -48,12 +49,12 @@ class IndependentModel(lf.ParametricModel):
             present, nodes, lambda law: law.log_probability(low[present], high[present]).sum(axis=1)
         )
 
-    def simulate(self, node: Any, rng: lf.Seed = None) -> lf.Array:
+    def simulate(self, node: Any, rng: toolkit.Seed = None) -> lf.Array:
         """One sample, drawn at one node."""
         size = self._size(Nodes.single(node, self.parameters))
         return self.simulate_like(np.zeros(size), node, rng)
 
-    def simulate_like(self, y: Any, node: Any, rng: lf.Seed = None) -> lf.Array:
+    def simulate_like(self, y: Any, node: Any, rng: toolkit.Seed = None) -> lf.Array:
         """A sample with the shape and the missing entries of ``y``."""
         present = ~np.isnan(as_series(y))
         law = self._law(Nodes.single(node, self.parameters), present)
@@ -66,7 +67,9 @@ class IndependentModel(lf.ParametricModel):
         values = sample[present := ~np.isnan(sample)]
         return self._map_present(present, nodes, lambda law: compute(law, values))
 
-    def _map_present(self, present: lf.Mask, nodes: Any, compute: Callable[[Law], Any]) -> lf.Array:
+    def _map_present(
+        self, present: toolkit.Mask, nodes: Any, compute: Callable[[Law], Any]
+    ) -> lf.Array:
         def answer(chunk: Nodes) -> Any:
             rows = compute(self._law(chunk, present))
             return rows if len(rows) == len(chunk) else rows.repeat(len(chunk), axis=0)

@@ -7,16 +7,17 @@ import attrs
 import numpy as np
 
 import leastfav as lf
+from leastfav import toolkit
 
 CHUNK_CELLS = 65_536
 """How many numbers are worked on at once: few enough to stay in the processor's cache."""
 
 
 def part_field(default: Any = attrs.NOTHING) -> Any:
-    """A field that holds an `lf.Part` named after it. Only a default of None allows None."""
+    """A field that holds an `toolkit.Part` named after it. Only a default of None allows None."""
 
-    def convert(given: Any, field: Any) -> lf.Part | None:
-        return None if given is None and default is None else lf.Part.of(given, field.name)
+    def convert(given: Any, field: Any) -> toolkit.Part | None:
+        return None if given is None and default is None else toolkit.Part.of(given, field.name)
 
     return attrs.field(default=default, converter=attrs.Converter(convert, takes_field=True))
 
@@ -39,7 +40,7 @@ def as_series(y: Any) -> lf.Array:
     return sample.reshape(-1)
 
 
-def as_bounds(lower: Any, upper: Any) -> tuple[lf.Array, lf.Array, lf.Mask]:
+def as_bounds(lower: Any, upper: Any) -> tuple[lf.Array, lf.Array, toolkit.Mask]:
     """The ends of a range for each observation, and which observations have one."""
     low, high = (lf.checks.as_floats(end, "lower and upper").reshape(-1) for end in (lower, upper))
     if low.shape != high.shape or (low > high).any():
@@ -98,14 +99,14 @@ class Nodes:
         with np.errstate(all="ignore"):
             return gather(map(compute, self.chunks(CHUNK_CELLS // max(cells, 1))), len(self))
 
-    def evaluate(self, part: lf.Part) -> lf.Array:
+    def evaluate(self, part: toolkit.Part) -> lf.Array:
         """The part's value (M, ...), or (1, ...) if it is constant."""
         if isinstance(part.source, np.ndarray):
             return part.source[None]
         return part.evaluate(self.values, self.parameters)
 
     def column(
-        self, part: lf.Part, remedy: str = "For a curve, use NonlinearRegression."
+        self, part: toolkit.Part, remedy: str = "For a curve, use NonlinearRegression."
     ) -> lf.Array:
         """The finite value (M or 1, 1) of a part that must be a single number."""
         values = self.evaluate(part)
@@ -130,7 +131,9 @@ class Nodes:
         )
 
 
-def check_constants(*, numbers: Sequence[lf.Part] = (), scales: Sequence[lf.Part] = ()) -> None:
+def check_constants(
+    *, numbers: Sequence[toolkit.Part] = (), scales: Sequence[toolkit.Part] = ()
+) -> None:
     """Refuse, as a model is built, constants that are not single numbers or positive scales."""
     for parts, bound in ((numbers, None), (scales, 0)):
         for part in parts:

@@ -10,6 +10,7 @@ import attrs
 import numpy as np
 
 import leastfav as lf
+from leastfav import toolkit
 from leastfav_models.cutoffs import regression_cutoff
 from leastfav_models.independent import IidModel
 from leastfav_models.inputs import Nodes, as_series, as_size, check_constants, part_field
@@ -44,7 +45,7 @@ class LocationScale(IidModel):
 
     @cached_property
     def parameters(self) -> tuple[str, ...]:
-        return lf.parameters_of([self.loc, self.scale])
+        return toolkit.parameters_of([self.loc, self.scale])
 
     def log_likelihood(self, y: Any, nodes: lf.Array) -> lf.Array:
         sample = as_series(y)
@@ -73,7 +74,7 @@ class LocationScale(IidModel):
             noise = Gaussian()  # a mean in the noise only moves the location, which is free
         return regression_cutoff(y, confidence, noise, means=means, scales=scales, linear=True)
 
-    def _law(self, nodes: Nodes, present: lf.Mask) -> ShiftedNoise:
+    def _law(self, nodes: Nodes, present: toolkit.Mask) -> ShiftedNoise:
         scale = nodes.column(self.scale)
         nodes.require(scale >= 0, "scale is negative")
         return ShiftedNoise(nodes.column(self.loc), scale, self._noise)

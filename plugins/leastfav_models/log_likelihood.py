@@ -6,6 +6,7 @@ import attrs
 import numpy as np
 
 import leastfav as lf
+from leastfav import toolkit
 from leastfav_models.functions import Function
 from leastfav_models.inputs import Nodes
 from leastfav_models.laws import log_product
@@ -44,7 +45,7 @@ class LogLikelihood(lf.ParametricModel):
     def __attrs_post_init__(self) -> None:
         for name in self.simulator.parameters if self.simulator else ():
             if name not in self.parameters:
-                raise lf.unknown_name("parameter in simulator:", name, self.parameters)
+                raise toolkit.unknown_name("parameter in simulator:", name, self.parameters)
 
     @property
     def parameters(self) -> tuple[str, ...]:
@@ -75,7 +76,7 @@ class LogLikelihood(lf.ParametricModel):
 
 @attrs.frozen(eq=False, repr=False)
 class _Simulating(LogLikelihood):
-    def simulate(self, node: Any, rng: lf.Seed = None) -> lf.Array:
+    def simulate(self, node: Any, rng: toolkit.Seed = None) -> lf.Array:
         """One sample from ``simulator``."""
         assert self.simulator is not None
         values = dict(

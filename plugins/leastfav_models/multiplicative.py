@@ -10,6 +10,7 @@ import attrs
 import numpy as np
 
 import leastfav as lf
+from leastfav import toolkit
 from leastfav_models.cutoffs import gaussian_log_ratio
 from leastfav_models.independent import IidModel
 from leastfav_models.inputs import (
@@ -54,7 +55,7 @@ class AdditiveMultiplicative(IidModel):
 
     @functools.cached_property
     def parameters(self) -> tuple[str, ...]:
-        return lf.parameters_of([self.gain, self.noise_std])
+        return toolkit.parameters_of([self.gain, self.noise_std])
 
     def state_moments(self, y: Any, nodes: lf.Array, times: Any = None) -> lf.Moments:
         """Moments (M, t, 1) of X, given the sample."""
@@ -78,7 +79,7 @@ class AdditiveMultiplicative(IidModel):
         log_ratio = gaussian_log_ratio(y, confidence, gains, unknown_scale=unknown, edges=gains)
         return lf.Cutoff(log_ratio, exact=False)
 
-    def _law(self, nodes: Nodes, present: lf.Mask) -> "_UniformPlusGaussian":
+    def _law(self, nodes: Nodes, present: toolkit.Mask) -> "_UniformPlusGaussian":
         std = nodes.column(self.noise_std)
         nodes.require(std > 0, "noise_std is not positive")
         return _UniformPlusGaussian(nodes.column(self.gain), std)

@@ -9,6 +9,7 @@ import attrs
 import numpy as np
 
 import leastfav as lf
+from leastfav import toolkit
 
 LOG_SQRT_2PI = math.log(2 * math.pi) / 2
 
@@ -166,7 +167,7 @@ def as_noise(given: Any, shape: Any = (), name: str = "noise") -> Noise:
     if isinstance(given, str):
         families = {k: v for k, v in vars(stats).items() if isinstance(v, stats.rv_continuous)}
         if given.casefold() not in families:
-            raise lf.unknown_name(name, given, families)
+            raise toolkit.unknown_name(name, given, families)
         given = families[given.casefold()]
     if isinstance(given, stats.rv_continuous):
         if not given.numargs <= len(arguments) <= given.numargs + 2:

@@ -8,6 +8,7 @@ import attrs
 import numpy as np
 
 import leastfav as lf
+from leastfav import toolkit
 from leastfav_models.cutoffs import regression_cutoff
 from leastfav_models.functions import Function, function_or_part, parameters_of
 from leastfav_models.independent import IndependentModel, broadcast_moments
@@ -15,7 +16,7 @@ from leastfav_models.inputs import Nodes, check_constants
 from leastfav_models.laws import ShiftedNoise
 from leastfav_models.noise import Noise, as_noise
 
-_SIGMA = lf.Part.of("sigma", "noise_std")
+_SIGMA = toolkit.Part.of("sigma", "noise_std")
 
 
 def _as_function(given: Any) -> Function:
@@ -28,7 +29,7 @@ def _as_x(given: Any) -> lf.Array:
 
 
 @lf.checks.keeping_labels
-def _as_noise_std(given: Any) -> Function | lf.Part:
+def _as_noise_std(given: Any) -> Function | toolkit.Part:
     return function_or_part(given, "noise_std")
 
 
@@ -61,10 +62,10 @@ class NonlinearRegression(IndependentModel):
     [[9.0]]
     """
 
-    labels: dict[str, lf.Labels] = attrs.field(factory=dict, init=False, repr=False)
+    labels: dict[str, toolkit.Labels] = attrs.field(factory=dict, init=False, repr=False)
     function: Function = attrs.field(converter=_as_function)
     x: lf.Array = attrs.field(converter=_as_x, repr=False)  # type: ignore[misc]
-    noise_std: Function | lf.Part = attrs.field(default=_SIGMA, converter=_as_noise_std)  # type: ignore[misc]
+    noise_std: Function | toolkit.Part = attrs.field(default=_SIGMA, converter=_as_noise_std)  # type: ignore[misc]
     weights: lf.Array | None = attrs.field(
         default=None,
         converter=_as_weights,  # type: ignore[misc]
@@ -77,7 +78,7 @@ class NonlinearRegression(IndependentModel):
 
     def __attrs_post_init__(self) -> None:
         object.__setattr__(self, "_noise", as_noise(self.noise, self.noise_shape))
-        if isinstance(self.noise_std, lf.Part) and not self._listed_std:
+        if isinstance(self.noise_std, toolkit.Part) and not self._listed_std:
             check_constants(scales=[self.noise_std])
 
     @cached_property
@@ -112,13 +113,13 @@ class NonlinearRegression(IndependentModel):
             return np.stack([full.mean, full.variance], axis=1)
 
         both = named.map(moments, x.size)
-        interval = self._noise.interval if noisy else lf.normal_interval
+        interval = self._noise.interval if noisy else toolkit.normal_interval
         return lf.Moments(both[:, 0], both[:, 1], interval)
 
     def likelihood_ratio_cutoff(self, y: Any, confidence: float) -> lf.Cutoff | None:
         """Exact for a Gaussian linear regression, and otherwise a small-sample approximation."""
         means, scales = len(self.function.parameters), len(self.noise_std.parameters)
-        common = isinstance(self.noise_std, lf.Part) or not scales
+        common = isinstance(self.noise_std, toolkit.Part) or not scales
         scales = min(scales, 1) if common else max(len(self.parameters) - means, 1)
         linear = common and (not means or self.function.is_affine(self.x))
         return regression_cutoff(
@@ -133,7 +134,7 @@ class NonlinearRegression(IndependentModel):
     def _size(self, node: Nodes) -> int:
         return len(self.x) if self.x.ndim == 1 else self._mean(self.x, node).shape[1]
 
-    def _law(self, nodes: Nodes, present: lf.Mask) -> ShiftedNoise:
+    def _law(self, nodes: Nodes, present: toolkit.Mask) -> ShiftedNoise:
         mean, scale = self._mean(self.x, nodes), self._scale(self.x, nodes)
         count = len(present)
         lengths = {"function's result": mean.shape[1], "noise_std": scale.shape[1]}

@@ -9,6 +9,7 @@ import attrs
 import numpy as np
 
 import leastfav as lf
+from leastfav import toolkit
 from leastfav_models.inputs import Nodes, as_size, part_field
 from leastfav_models.kalman import shapes
 from leastfav_models.kalman.model import KalmanModel, as_sample
@@ -18,10 +19,10 @@ from leastfav_models.kalman.systems import Dynamics, Systems
 _STARTS = ("diffuse", "stationary")
 
 
-def _as_start(given: Any) -> lf.Part | str:
+def _as_start(given: Any) -> toolkit.Part | str:
     if isinstance(given, str) and given.casefold() in _STARTS:
         return given.casefold()
-    return lf.Part.of(given, "initial_cov")
+    return toolkit.Part.of(given, "initial_cov")
 
 
 def _as_positions(given: Any) -> tuple[int, ...]:
@@ -60,7 +61,7 @@ class StateSpace(KalmanModel):
     noise_std: Any = part_field(None)
     observation_offset: Any = part_field(0.0)
     initial_mean: Any = part_field(None)
-    initial_cov: lf.Part | str = attrs.field(default="diffuse", converter=_as_start)
+    initial_cov: toolkit.Part | str = attrs.field(default="diffuse", converter=_as_start)
     diffuse_states: tuple[int, ...] = attrs.field(default=(), converter=_as_positions)
     size: int | None = attrs.field(default=None, converter=attrs.converters.optional(as_size))
 
@@ -71,7 +72,7 @@ class StateSpace(KalmanModel):
                     f"Give exactly one of {noise}_cov and {noise}_std. Use 0 for no noise."
                 )
         for part in (self.process_cov, self.noise_cov, self.initial_cov):
-            if isinstance(part, lf.Part) and isinstance(values := part.source, np.ndarray):
+            if isinstance(part, toolkit.Part) and isinstance(values := part.source, np.ndarray):
                 scalars = values.ndim < 2 or values.shape[-1] == 1
                 lf.checks.as_covariance(values.reshape(-1, 1, 1) if scalars else values, part.name)
         for part in (self.process_std, self.noise_std):
@@ -83,7 +84,7 @@ class StateSpace(KalmanModel):
 
     @cached_property
     def parameters(self) -> tuple[str, ...]:
-        return lf.parameters_of(self._parts)
+        return toolkit.parameters_of(self._parts)
 
     def check_sample(self, y: Any, nodes: lf.Array) -> None:
         lf.checks.same_order(self.labels | {"y": lf.checks.labels_of(y)})
@@ -98,11 +99,13 @@ class StateSpace(KalmanModel):
                 require_fair_diffuse_start(self._systems(some), sample, some)
 
     @property
-    def _parts(self) -> list[lf.Part]:
-        return [part for part in attrs.astuple(self, recurse=False) if isinstance(part, lf.Part)]
+    def _parts(self) -> list[toolkit.Part]:
+        return [
+            part for part in attrs.astuple(self, recurse=False) if isinstance(part, toolkit.Part)
+        ]
 
     @property
-    def labels(self) -> dict[str, lf.Labels]:
+    def labels(self) -> dict[str, toolkit.Labels]:
         """Those of each part that was given as a pandas object."""
         return {part.name: part.labels for part in self._parts}
 
@@ -126,7 +129,7 @@ class StateSpace(KalmanModel):
                 f"diffuse_states must be positions from 0 to {n - 1}, not {diffuse}."
             )
         mean, cov = np.zeros((1, n)), np.zeros((1, n, n))
-        if isinstance(self.initial_cov, lf.Part):
+        if isinstance(self.initial_cov, toolkit.Part):
             cov = _initial(_covariance(self.initial_cov, None, n, nodes), "initial_cov")
         elif self.initial_cov == "stationary":
             mean, cov = stationary_start(dynamics, diffuse, nodes)
@@ -141,18 +144,20 @@ class StateSpace(KalmanModel):
         return Systems(dynamics, mean, cov, diffuse)
 
 
-def _finite(part: lf.Part, nodes: Nodes) -> lf.Array:
+def _finite(part: toolkit.Part, nodes: Nodes) -> lf.Array:
     values = nodes.evaluate(part)
     if part.parameters:
         nodes.require(np.isfinite(values), f"{part.name} is not finite")
     return values
 
 
-def _vector(part: lf.Part, size: int, nodes: Nodes) -> lf.Array:
+def _vector(part: toolkit.Part, size: int, nodes: Nodes) -> lf.Array:
     return shapes.as_vector(_finite(part, nodes), part.name, size)
 
 
-def _covariance(cov: lf.Part | None, std: lf.Part | None, size: int, nodes: Nodes) -> lf.Array:
+def _covariance(
+    cov: toolkit.Part | None, std: toolkit.Part | None, size: int, nodes: Nodes
+) -> lf.Array:
     if std is not None:
         deviations = _vector(std, size, nodes)
         nodes.require(deviations >= 0, f"{std.name} is negative")

@@ -11,6 +11,7 @@ import attrs
 import numpy as np
 
 import leastfav as lf
+from leastfav import toolkit
 from leastfav_models.inputs import Nodes, as_size
 from leastfav_models.kalman.model import KalmanModel
 from leastfav_models.kalman.shapes import check_covariances
@@ -28,9 +29,11 @@ _UPDATING = threading.Lock()
 
 def _build(kind: str, shape: Any, options: Any) -> Any:
     if kind.casefold() not in _KINDS:
-        raise lf.unknown_name("statsmodels model", kind, _KINDS)
+        raise toolkit.unknown_name("statsmodels model", kind, _KINDS)
     module, name = _KINDS[kind.casefold()]
-    build = getattr(lf.import_extra(f"statsmodels.tsa.statespace.{module}", "statsmodels"), name)
+    build = getattr(
+        toolkit.import_extra(f"statsmodels.tsa.statespace.{module}", "statsmodels"), name
+    )
     lengths = [as_size(length) for length in np.atleast_1d(shape)]
     lf.checks.within_memory(lengths, "y", "Correct shape.")
     try:

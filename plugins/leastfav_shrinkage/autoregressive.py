@@ -8,6 +8,7 @@ import attrs
 import numpy as np
 
 import leastfav as lf
+from leastfav import toolkit
 from leastfav_shrinkage.arrays import as_theta, autoregress, draw_shape
 from leastfav_shrinkage.bounds import Bounds, Spectrum
 from leastfav_shrinkage.noise import ConditionallyGaussian, VectorNoise
@@ -54,7 +55,12 @@ class AutoregressiveNoise(VectorNoise):
         return wider.bounds_through(weights, span)
 
     def simulate(
-        self, theta: Any, rng: lf.Seed = None, *, correlation: float = 0.0, size: int | None = None
+        self,
+        theta: Any,
+        rng: toolkit.Seed = None,
+        *,
+        correlation: float = 0.0,
+        size: int | None = None,
     ) -> lf.Array:
         """θ + ξ for a = ``correlation``: one vector, or ``size`` rows."""
         a = lf.checks.as_number(correlation, "correlation", above=-1, below=1)

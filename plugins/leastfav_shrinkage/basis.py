@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 
 import leastfav as lf
+from leastfav import toolkit
 
 _TOLERANCE = 1e-11
 # Lobatto's rule on [0, 1]. It includes both ends, so no step can hide beside one.
@@ -21,7 +22,9 @@ def interval_means(basis: Any, dim: int, samples: int, *, periodic: bool) -> lf.
     lf.checks.within_memory((max(samples, dim), dim), "The basis", "Use a smaller dim.")
     if isinstance(basis, str):
         if basis != "trigonometric":
-            raise lf.unknown_name("basis (functions are allowed too):", basis, ["trigonometric"])
+            raise toolkit.unknown_name(
+                "basis (functions are allowed too):", basis, ["trigonometric"]
+            )
         return _trigonometric(dim, samples)
     if callable(basis):
         return _integrate(basis, dim, samples, periodic)
@@ -53,7 +56,7 @@ def _trigonometric(dim: int, samples: int) -> lf.Array:
 
 def _integrate(basis: Callable[[Any], Any], dim: int, samples: int, periodic: bool) -> lf.Array:
     def evaluate(times: lf.Array) -> lf.Array:
-        values = lf.evaluate_batched(basis, [times], "basis").reshape(len(times), -1)
+        values = toolkit.evaluate_batched(basis, [times], "basis").reshape(len(times), -1)
         if values.shape[1] != dim:
             raise lf.InputError(f"basis gives {values.shape[1]} functions, but dim is {dim}.")
         return lf.checks.as_array(values, "basis", copy=False)

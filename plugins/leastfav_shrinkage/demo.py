@@ -1,5 +1,7 @@
 """``leastfav demo shrinkage``: what is guaranteed, beside what simulation delivers."""
 
+from __future__ import annotations
+
 from functools import partial
 from typing import Any
 

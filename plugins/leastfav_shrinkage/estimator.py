@@ -1,5 +1,7 @@
 """The estimator of "On improved estimation in a conditionally Gaussian regression"."""
 
+from __future__ import annotations
+
 import math
 from collections.abc import Mapping
 from functools import partial
@@ -9,6 +11,7 @@ import attrs
 import numpy as np
 
 import leastfav as lf
+from leastfav import toolkit
 from leastfav_shrinkage.arrays import EPSILON, orthonormal_span, remove_span
 from leastfav_shrinkage.bounds import Bounds
 from leastfav_shrinkage.noise import KnownCovariance, NoiseModel, VectorNoise
@@ -29,7 +32,7 @@ class ShrinkageEstimate(lf.Estimate):
     """For each vector, the share of its distance from the target that is kept."""
 
     def facts(self) -> Mapping[str, object]:
-        improvement = lf.format_bound(self.improvement, upper=False)
+        improvement = toolkit.format_bound(self.improvement, upper=False)
         facts: dict[str, object] = {"improvement": improvement, "threshold": self.threshold}
         return facts if self.factor.ndim else facts | {"factor": float(self.factor)}
 
@@ -57,7 +60,7 @@ def _as_toward(value: Any) -> str | lf.Array:
     if not isinstance(value, str):
         return lf.checks.as_array(value, "toward")
     if value not in ("center", "mean"):
-        raise lf.unknown_name("value of toward (or give a matrix):", value, ["center", "mean"])
+        raise toolkit.unknown_name("value of toward (or give a matrix):", value, ["center", "mean"])
     return value
 
 
@@ -85,7 +88,7 @@ class Shrinkage(lf.Estimator):
     ([0.0, 2.4, 0.0, 0.0], 0.36)
     """
 
-    labels: dict[str, lf.Labels] = attrs.field(factory=dict, init=False, repr=False)
+    labels: dict[str, toolkit.Labels] = attrs.field(factory=dict, init=False, repr=False)
     model: NoiseModel | lf.LinearModel
     uncertainty: lf.Ball
     noise: VectorNoise | None = attrs.field(default=None, kw_only=True)
@@ -98,7 +101,7 @@ class Shrinkage(lf.Estimator):
         model, ball = _as_noise_model(self.model, self.noise), self.uncertainty
         lf.checks.instance_of(ball, "uncertainty", lf.Ball, "Ball(radius=3.0)")
         if str(self.constant) not in ("sharp", "paper"):
-            raise lf.unknown_name("constant", self.constant, ["sharp", "paper"])
+            raise toolkit.unknown_name("constant", self.constant, ["sharp", "paper"])
         for part in (self.model, self.noise, ball):
             if isinstance(part, lf.LinearModel | KnownCovariance | lf.Ball):
                 self.labels.update(part.labels)
@@ -153,7 +156,7 @@ class Shrinkage(lf.Estimator):
 
         labels = lf.checks.labels_of(y)
         names, index = (labels.index, None) if value.ndim == 1 else (labels.columns, labels.index)
-        coefficients = self.labels.get("matrix", lf.Labels()).columns
+        coefficients = self.labels.get("matrix", toolkit.Labels()).columns
         return ShrinkageEstimate(
             value=value,
             guarantee=self.guarantee,
@@ -184,7 +187,7 @@ class Shrinkage(lf.Estimator):
         raise lf.ContradictionError(
             f"The data contradict radius={radius:g}: the unshrunk estimate{row} lies "
             f"{norms.max():.6g} from {self._plan.target}, too far for the noise. "
-            f"The smallest plausible radius is {lf.format_bound(smallest, upper=True)}. "
+            f"The smallest plausible radius is {toolkit.format_bound(smallest, upper=True)}. "
             "Reconsider the radius, the target or the noise model.",
             nearest={"radius": smallest},
         )

@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING, Any
 import attrs
 
 import leastfav as lf
+from leastfav import toolkit
 from leastfav_shrinkage.bounds import Bounds, Spectrum
 
 
@@ -137,7 +138,7 @@ class KnownCovariance(VectorNoise):
 
     cov: lf.Array
     """The matrix, or its diagonal alone if ``variances`` were given."""
-    labels: dict[str, lf.Labels] = attrs.field(factory=dict, init=False, repr=False)
+    labels: dict[str, toolkit.Labels] = attrs.field(factory=dict, init=False, repr=False)
 
     def __init__(self, cov: Any = None, *, variances: Any = None) -> None:
         if (cov is None) == (variances is None):

@@ -7,6 +7,7 @@ import attrs
 import numpy as np
 
 import leastfav as lf
+from leastfav import toolkit
 from leastfav_shrinkage.arrays import as_theta, autoregress, draw_shape, least_squares_weights
 from leastfav_shrinkage.basis import interval_means
 from leastfav_shrinkage.bounds import Bounds, Spectrum
@@ -108,7 +109,7 @@ class OrnsteinUhlenbeckLevy(NoiseModel):
     def simulate(
         self,
         theta: Any,
-        rng: lf.Seed = None,
+        rng: toolkit.Seed = None,
         *,
         reversion: float = 0.0,
         brownian_std: float | None = None,

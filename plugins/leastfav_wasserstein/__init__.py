@@ -3,6 +3,7 @@
 from typing import TYPE_CHECKING, Any
 
 import leastfav as lf
+from leastfav import toolkit
 from leastfav_wasserstein.ball import Origin, WassersteinBall
 from leastfav_wasserstein.demo import saddle_demo
 from leastfav_wasserstein.filtering.estimator import RobustKalmanFilter
@@ -49,7 +50,7 @@ else:
 
 
 def _denoiser_class() -> Any:
-    lf.import_extra("sklearn", "sklearn")
+    toolkit.import_extra("sklearn", "sklearn")
     from leastfav_wasserstein.denoiser import RobustDenoiser
 
     return RobustDenoiser
@@ -59,7 +60,7 @@ def _robust_denoiser(**settings: Any) -> Any:
     """A scikit-learn transformer that removes additive noise."""
     denoiser = _denoiser_class()()
     for name in settings.keys() - (known := denoiser.get_params()):
-        raise lf.unknown_name("setting of robust_denoiser:", name, known)
+        raise toolkit.unknown_name("setting of robust_denoiser:", name, known)
     return denoiser.set_params(**settings)
 
 

@@ -9,6 +9,7 @@ import attrs
 import numpy as np
 
 import leastfav as lf
+from leastfav import toolkit
 from leastfav_wasserstein.gaussian import Gaussian
 from leastfav_wasserstein.matrices import EPSILON
 from leastfav_wasserstein.samples import Samples
@@ -83,7 +84,7 @@ class WassersteinBall(lf.Record, lf.UncertaintySet):
         radius: float | None = None,
         center: str = "ledoit_wolf",
         mean: Any = None,
-        rng: lf.Seed = 0,
+        rng: toolkit.Seed = 0,
     ) -> Self:
         """The ball around the mean and covariance of independent ``samples``, one in each row.
 
@@ -142,7 +143,7 @@ class WassersteinBall(lf.Record, lf.UncertaintySet):
         distance = self.center.distance(_as_gaussian(member))
         if isinstance(member, tuple):
             given = dict(zip(("mean", "cov"), map(lf.checks.labels_of, member), strict=True))
-            lf.checks.same_order(given | {"the ball": lf.Labels(self.names)})
+            lf.checks.same_order(given | {"the ball": toolkit.Labels(self.names)})
         return distance
 
     def contains(self, member: Any) -> Any:
@@ -153,7 +154,7 @@ class WassersteinBall(lf.Record, lf.UncertaintySet):
         blur = math.sqrt(4 * self.dim * EPSILON * (abs(self.cov.trace()) + self.radius**2))
         return self.distance(member) <= self.radius + blur + EPSILON * math.hypot(*self.mean)
 
-    def sample(self, size: int, rng: lf.Seed = None) -> list[Gaussian]:
+    def sample(self, size: int, rng: toolkit.Seed = None) -> list[Gaussian]:
         """Normal members, whose means and covariance factors move by up to the whole radius."""
         size, generator = lf.checks.as_count(size, "size"), lf.checks.as_generator(rng)
         lf.checks.within_memory((size, self.dim, self.dim), "The members", "Draw them in parts.")

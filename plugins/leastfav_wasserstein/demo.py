@@ -5,6 +5,7 @@ from functools import partial
 import numpy as np
 
 import leastfav as lf
+from leastfav import toolkit
 from leastfav_wasserstein import plots
 from leastfav_wasserstein.ball import WassersteinBall
 from leastfav_wasserstein.minimax import WassersteinMinimax
@@ -14,7 +15,7 @@ _DIM, _SIGNAL_RADIUS = 20, 3.0
 _HEADERS = ["noise radius", "maximin", "best affine", "maximin gain", "Wiener gain", "saddle point"]
 
 
-def random_problem(dim: int, rng: lf.Seed = 0) -> tuple[lf.Array, lf.Array, lf.Array]:
+def random_problem(dim: int, rng: toolkit.Seed = 0) -> tuple[lf.Array, lf.Array, lf.Array]:
     """The paper's Gaussian H, and its covariances with eigenvalues in [1, 5] and [1, 2]."""
     generator = np.random.default_rng(rng)
 

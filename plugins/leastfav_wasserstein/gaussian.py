@@ -8,6 +8,7 @@ import attrs
 import numpy as np
 
 import leastfav as lf
+from leastfav import toolkit
 from leastfav_wasserstein.threads import threads_for
 
 
@@ -60,9 +61,9 @@ class Gaussian(lf.Record):
 
     @functools.cached_property
     def factor(self) -> lf.Array:
-        """The `lf.square_root` of the covariance."""
+        """The `toolkit.square_root` of the covariance."""
         with threads_for(len(self.cov)):
-            return lf.checks.read_only(lf.square_root(self.cov))
+            return lf.checks.read_only(toolkit.square_root(self.cov))
 
     def distance(self, other: "Gaussian") -> float:
         """The type-2 Wasserstein distance, which for normal distributions is Gelbrich's."""
@@ -77,7 +78,7 @@ class Gaussian(lf.Record):
         apart = np.linalg.norm(self.factor - other.factor @ left @ right)
         return math.hypot(apart, np.linalg.norm(self.mean - other.mean))
 
-    def sample(self, size: int, rng: lf.Seed = None) -> lf.Array:
+    def sample(self, size: int, rng: toolkit.Seed = None) -> lf.Array:
         """``size`` draws, one in each row."""
         shape = lf.checks.as_count(size, "size"), len(self.mean)
         lf.checks.within_memory(shape, "The draws", "Draw them in parts.")

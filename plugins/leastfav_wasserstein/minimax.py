@@ -1,5 +1,7 @@
 """The estimator whose worst mean square error over two Wasserstein balls is least."""
 
+from __future__ import annotations
+
 import functools
 from collections.abc import Mapping
 from typing import Any, Self
@@ -8,6 +10,7 @@ import attrs
 import numpy as np
 
 import leastfav as lf
+from leastfav import toolkit
 from leastfav_wasserstein import plots, saddle, semidefinite, worst_case
 from leastfav_wasserstein.ball import WassersteinBall
 from leastfav_wasserstein.path import WassersteinPath, solve_path
@@ -104,7 +107,7 @@ class WassersteinMinimax(lf.Estimator):
         center: str = "ledoit_wolf",
         signal_mean: Any = None,
         noise_mean: Any = None,
-        rng: lf.Seed = 0,
+        rng: toolkit.Seed = 0,
         tol: float = TOL,
         max_iterations: int = MAX_ITERATIONS,
     ) -> Self:
@@ -176,8 +179,11 @@ class WassersteinMinimax(lf.Estimator):
         return saddle.critical_noise_radius(self.problem)
 
     @property
-    def _labels(self) -> dict[str, lf.Labels]:
-        balls = {"signal": lf.Labels(self.signal.names), "noise": lf.Labels(self.noise.names)}
+    def _labels(self) -> dict[str, toolkit.Labels]:
+        balls = {
+            "signal": toolkit.Labels(self.signal.names),
+            "noise": toolkit.Labels(self.noise.names),
+        }
         return self.model.labels | balls
 
     @functools.cached_property

@@ -1,5 +1,7 @@
 """One problem at many radii, each solve starting from the nearest one before it."""
 
+from __future__ import annotations
+
 from collections.abc import Hashable
 from typing import Any
 
@@ -7,6 +9,7 @@ import attrs
 import numpy as np
 
 import leastfav as lf
+from leastfav import toolkit
 from leastfav_wasserstein import plots
 from leastfav_wasserstein.problem import Problem
 from leastfav_wasserstein.solution import WassersteinSolution
@@ -50,11 +53,11 @@ class RadiusPath:
 class WassersteinPath(lf.Readable, list[WassersteinSolution]):
     """A list of solutions, one for each pair of radii."""
 
-    def sections(self) -> list[lf.Table]:
+    def sections(self) -> list[toolkit.Table]:
         rows = (
             (s.problem.signal.radius, s.problem.noise.radius, *s.facts().values()) for s in self
         )
-        return [lf.Table(rows, ["signal radius", "noise radius", *self[0].facts()])]
+        return [toolkit.Table(rows, ["signal radius", "noise radius", *self[0].facts()])]
 
     def headline(self) -> str:
         return f"{len(self)} solutions"

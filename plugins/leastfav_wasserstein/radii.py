@@ -7,6 +7,7 @@ import attrs
 import numpy as np
 
 import leastfav as lf
+from leastfav import toolkit
 from leastfav_wasserstein.ball import Origin, WassersteinBall, as_confidence
 from leastfav_wasserstein.gaussian import Gaussian
 from leastfav_wasserstein.lattice import SEARCH_TOL, best_radii
@@ -29,14 +30,14 @@ def balls_from_samples(
     folds: int,
     center: str,
     means: tuple[Any, Any],
-    rng: lf.Seed,
+    rng: toolkit.Seed,
 ) -> list[WassersteinBall]:
     """See `WassersteinMinimax.from_samples`."""
     lf.checks.instance_of(model, "model", lf.LinearModel, "LinearModel(matrix)")
     if max(model.matrix.shape) > MAX_DIM:
         raise lf.LimitError(f"The model's matrix may have {MAX_DIM:,} rows and columns at most.")
     if radii not in RULES:
-        raise lf.unknown_name("rule for radii", radii, RULES)
+        raise toolkit.unknown_name("rule for radii", radii, RULES)
     confidence, folds = as_confidence(confidence), lf.checks.as_count(folds, "folds", at_least=2)
     sources = [
         _as_source(signal, "signal", model.signal_dim, center, means[0]),

@@ -8,6 +8,7 @@ import attrs
 import numpy as np
 
 import leastfav as lf
+from leastfav import toolkit
 from leastfav_wasserstein.gaussian import Gaussian
 from leastfav_wasserstein.matrices import ratio, squares
 from leastfav_wasserstein.threads import threads_for
@@ -33,7 +34,7 @@ class Samples:
     def of(cls, given: Any, name: str, center: str, mean: Any = None) -> Self:
         """Check the argument ``name``: (N, d), or (N,) for numbers."""
         if center not in CENTERS:
-            raise lf.unknown_name("center", center, CENTERS)
+            raise toolkit.unknown_name("center", center, CENTERS)
         rows = lf.checks.as_array(given, name, ndim=(1, 2), copy=False)
         rows = rows.reshape(len(rows), -1)
         if len(rows) < 2:

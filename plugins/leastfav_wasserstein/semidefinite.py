@@ -3,6 +3,7 @@
 import numpy as np
 
 import leastfav as lf
+from leastfav import toolkit
 from leastfav_wasserstein.game import Game
 from leastfav_wasserstein.matrices import clipped_root, squares
 from leastfav_wasserstein.starts import Start, safe_start, whitened
@@ -15,7 +16,7 @@ _LIMIT = 200
 
 def choose_solver(name: str, dim: int) -> str:
     """cvxpy's name for the solver. For "cvxpy", SCS takes over from Clarabel where it is faster."""
-    solver = lf.conic_solver(name)
+    solver = toolkit.conic_solver(name)
     if solver == "CLARABEL" and dim > _SCS_FROM and name.upper() == "CVXPY":
         solver = "SCS"
     if dim > (limit := _CLARABEL_LIMIT if solver == "CLARABEL" else _LIMIT):
@@ -60,7 +61,7 @@ def propose(game: Game, solver: str, tol: float) -> Start | None:
     slack = cp.sum(loads) << game.identity
     # SCS can crawl for minutes over the last digits, which a few Newton steps then supply.
     options = {"eps": tol / 10, "max_iters": 2_500} if solver == "SCS" else {}
-    lf.solve_conic(cp.Problem(cp.Minimize(cost), [*constraints, slack]), solver, **options)
+    toolkit.solve_conic(cp.Problem(cp.Minimize(cost), [*constraints, slack]), solver, **options)
     root = clipped_root(unit * np.reshape(slack.dual_value, (1, n, n)))
     return Start(
         gain.value @ whitener,

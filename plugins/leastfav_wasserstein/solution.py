@@ -1,5 +1,7 @@
 """The best affine estimator, and what can be asked about it."""
 
+from __future__ import annotations
+
 import functools
 from collections.abc import Mapping
 from typing import Any
@@ -8,6 +10,7 @@ import attrs
 import numpy as np
 
 import leastfav as lf
+from leastfav import toolkit
 from leastfav_wasserstein import plots, saddle, worst_case
 from leastfav_wasserstein.ball import provenance
 from leastfav_wasserstein.gaussian import Gaussian
@@ -113,18 +116,20 @@ class WassersteinSolution(lf.Readable, lf.Record):
     def facts(self) -> Mapping[str, object]:
         """The bracket, as label and value."""
         return {
-            "worst-case risk": lf.format_bound(self.risk, upper=True),
-            "no affine estimator beats": lf.format_bound(self.risk_lower, upper=False),
+            "worst-case risk": toolkit.format_bound(self.risk, upper=True),
+            "no affine estimator beats": toolkit.format_bound(self.risk_lower, upper=False),
         }
 
-    def sections(self) -> list[lf.Table | str]:
+    def sections(self) -> list[toolkit.Table | str]:
         """The bounds, the verdict and the guarantee, for reading."""
         facts = {
             **self.facts(),
-            "no estimator at all beats": lf.format_bound(self._first_maximin.lower, upper=False),
+            "no estimator at all beats": toolkit.format_bound(
+                self._first_maximin.lower, upper=False
+            ),
             "saddle point": str(self.verdict),
         }
-        return [lf.Table(facts.items()), f"Guarantee: {self.guarantee}"]
+        return [toolkit.Table(facts.items()), f"Guarantee: {self.guarantee}"]
 
     def headline(self) -> str:
         n, m = self.gain.shape

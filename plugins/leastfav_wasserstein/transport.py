@@ -9,7 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 import leastfav as lf
-from leastfav import Array, checks
+from leastfav import Array, checks, toolkit
 
 Indices = NDArray[np.intp]
 
@@ -74,10 +74,10 @@ class Transport(lf.ConformityIndex):
     def __attrs_post_init__(self) -> None:
         names, values = self.reference.parameters, self.reference.nodes
         for name in self.scale.keys() - names:
-            raise lf.unknown_name("parameter in scale:", name, names)
+            raise toolkit.unknown_name("parameter in scale:", name, names)
         weights = np.ones(len(values)) if self.weights is None else self.weights
         if callable(weights):
-            weights = lf.Part.of(weights, "weights").evaluate(values, names)
+            weights = toolkit.Part.of(weights, "weights").evaluate(values, names)
         weights = checks.as_weights(weights, "weights")
         if len(weights) != len(values):
             raise lf.InputError(
@@ -90,7 +90,7 @@ class Transport(lf.ConformityIndex):
         lf.require(model, lf.ParametricModel, by="Transport")
         for name in self.reference.parameters:
             if name not in model.parameters:
-                raise lf.unknown_name("parameter in reference:", name, model.parameters)
+                raise toolkit.unknown_name("parameter in reference:", name, model.parameters)
 
     def constraint(self, model: Any, y: Array, nodes: Array) -> lf.Constraint:
         costs = self._costs(model, nodes)
@@ -101,8 +101,8 @@ class Transport(lf.ConformityIndex):
             raise lf.ContradictionError(
                 f"No prior on these nodes is within radius={self.radius:.10g} of the reference, "
                 "whose values are not all nodes. The smallest feasible radius is "
-                f"{lf.format_bound(radius, upper=True)}. Raise radius, or use a set that holds "
-                "the reference's values.",
+                f"{toolkit.format_bound(radius, upper=True)}. Raise radius, or use a set that "
+                "holds the reference's values.",
                 {"radius": radius},
             )
         if (costs.mass @ costs.matrix).max() <= budget:

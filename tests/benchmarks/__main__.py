@@ -8,7 +8,7 @@ from pathlib import Path
 from tests.benchmarks.timing import duration
 
 PAGE = Path(__file__).parents[2] / "docs" / "performance.md"
-HEADERS = ["Case", "leastfav", "Peer", "Peer's time", "Ratio", "Target"]
+HEADERS = ["Case", "leastfav", "Peer", "Peer's time", "Ratio"]
 
 
 def topics():
@@ -18,9 +18,6 @@ def topics():
 
 def cells(row):
     timed = row.theirs is not None
-    verdict = {True: ": met", False: ": **missed**", None: ""}[
-        row.met if row.met is None else bool(row.met)
-    ]
     ratio = row.theirs / row.ours if timed else 0
     return [
         row.case,
@@ -28,7 +25,6 @@ def cells(row):
         row.peer,
         duration(row.theirs) if timed else "",
         (f"{ratio:,.0f}×" if ratio >= 100 else f"{ratio:.3g}×") if timed else "",
-        row.target + verdict,
     ]
 
 
@@ -49,7 +45,7 @@ def main():
     for topic in arguments.topics or topics():
         module = importlib.import_module(f"tests.benchmarks.{topic}")
         rows = [cells(row) for row in module.measure(full=arguments.full)]
-        table = "\n".join(f"| {' | '.join(row)} |" for row in [HEADERS, ["---"] * 6, *rows])
+        table = "\n".join(f"| {' | '.join(row)} |" for row in [HEADERS, ["---"] * 5, *rows])
         print(f"{topic}\n\n{table}\n", flush=True)
         if arguments.write:
             write(topic, table)

@@ -5,6 +5,7 @@ import sys
 import pytest
 
 import leastfav as lf
+from leastfav import toolkit
 from leastfav.cli import main
 
 MODELS = """
@@ -74,7 +75,7 @@ class Plugin:
 
 
 def test_a_component_without_an_exam_or_a_broken_plugin_does_not_pass(check, monkeypatch):
-    registry = lf.Registry()
+    registry = toolkit.Registry()
     registry.register("mine", Plugin)
     registry.register("hookless", object())
     monkeypatch.setattr("leastfav.testing.discovery.default_registry", lambda: registry)

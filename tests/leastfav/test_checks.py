@@ -3,7 +3,7 @@ import pandas as pd
 import pytest
 
 import leastfav as lf
-from leastfav import checks
+from leastfav import checks, toolkit
 
 
 @pytest.mark.parametrize(
@@ -59,12 +59,12 @@ def test_a_number_is_one_finite_number(value):
 
 def test_a_missing_extra_gives_the_command():
     with pytest.raises(lf.UnavailableError, match=r'pip install "\.\[pandas\]"'):
-        lf.import_extra("no_such_module", "pandas")
+        toolkit.import_extra("no_such_module", "pandas")
 
 
 def test_an_unlicensed_mosek_offers_the_free_solver():
-    if lf.conic_solver() == "MOSEK":
+    if toolkit.conic_solver() == "MOSEK":
         pytest.skip("MOSEK is licensed here")
-    assert lf.conic_solver() == "CLARABEL"
+    assert toolkit.conic_solver() == "CLARABEL"
     with pytest.raises(lf.UnavailableError, match="clarabel"):
-        lf.conic_solver("mosek")
+        toolkit.conic_solver("mosek")

@@ -6,6 +6,7 @@ import pytest
 from scipy import special
 
 import leastfav as lf
+from leastfav import toolkit
 
 X = np.arange(5.0)
 NODES = np.random.default_rng(0).uniform(-1, 2, (5, 2))  # as many nodes as X has entries
@@ -52,17 +53,19 @@ FUNCTIONS = [
 @pytest.mark.parametrize("function", FUNCTIONS)
 def test_any_function_gives_what_it_gives_node_by_node(function):
     expected = np.array([function(a, b) for a, b in NODES], dtype=float)
-    np.testing.assert_allclose(lf.Part.of(function, "f").evaluate(NODES[:, ::-1], "ba"), expected)
+    np.testing.assert_allclose(
+        toolkit.Part.of(function, "f").evaluate(NODES[:, ::-1], "ba"), expected
+    )
 
 
 def test_elementwise_functions_are_not_called_per_node():
     calls = []
-    lf.evaluate_batched(lambda a: calls.append(a) or np.exp(a * X), [np.arange(1000.0)])
+    toolkit.evaluate_batched(lambda a: calls.append(a) or np.exp(a * X), [np.arange(1000.0)])
     assert len(calls) == 2
 
 
 def test_defaults_are_not_parameters():
-    assert lf.Part.of(lambda b, a, c=1: a, "f").parameters == ("b", "a")
+    assert toolkit.Part.of(lambda b, a, c=1: a, "f").parameters == ("b", "a")
 
 
 @pytest.mark.parametrize(
@@ -77,4 +80,4 @@ def test_defaults_are_not_parameters():
 )
 def test_bad_parts_are_named(given, words):
     with pytest.raises(lf.InputError, match=words):
-        lf.Part.of(given, "scale").evaluate(NODES, ("a", "b"))
+        toolkit.Part.of(given, "scale").evaluate(NODES, ("a", "b"))

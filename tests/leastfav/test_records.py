@@ -1,4 +1,5 @@
 import json
+from collections import Counter
 from pathlib import Path
 
 import numpy as np
@@ -8,6 +9,7 @@ import pytest
 import leastfav as lf
 
 NONE = lf.Guarantee(kind="none", scope="a test")
+STORED = sorted(Path(__file__).parent.glob("format_*/*.json"))
 
 
 @pytest.mark.parametrize(
@@ -36,20 +38,31 @@ def test_values_and_labels_survive_a_file(index, tmp_path):
     assert str(index.tolist()[0]) in loaded.summary()
 
 
-@pytest.mark.parametrize(
-    "path", sorted((Path(__file__).parent / "format_1").iterdir()), ids=lambda p: p.stem
-)
+def leaves(stored):
+    """Every number and text, counted."""
+    if isinstance(stored, dict):
+        stored = [item for key, item in stored.items() if key != "format"]
+    if not isinstance(stored, list):
+        return Counter([] if stored is None else [stored])
+    return sum(map(leaves, stored), Counter())
+
+
+@pytest.mark.parametrize("path", STORED, ids=lambda p: f"{p.parent.name}/{p.stem}")
 def test_stored_results_open_whole(path):
-    assert json.loads(lf.load(path).to_json()) == json.loads(path.read_text(encoding="utf-8"))
+    result = lf.load(path)
+    assert leaves(json.loads(path.read_text("utf-8"))) <= leaves(json.loads(result.to_json()))
+    assert lf.from_json(result.to_json()) == result
 
 
 def test_every_bundled_record_type_has_a_stored_example():
-    from leastfav.records import _RECORD_TYPES
+    from leastfav.results.records import _RECORD_TYPES
 
-    lf.plugins()
-    stored = "".join(p.read_text("utf-8") for p in (Path(__file__).parent / "format_1").iterdir())
+    for plugin in lf.plugins():
+        plugin.announced("leastfav_records")
+    stored = "".join(p.read_text("utf-8") for p in STORED)
     bundled = [tag for tag in _RECORD_TYPES if tag.startswith("leastfav")]
     assert [tag for tag in bundled if f'"{tag}"' not in stored] == []
+    assert [tag for tag in bundled if "stored_as" not in vars(_RECORD_TYPES[tag])] == []
 
 
 @pytest.mark.parametrize(
@@ -57,7 +70,7 @@ def test_every_bundled_record_type_has_a_stored_example():
     [
         ("", "not a whole leastfav result"),
         ("[]", "not a whole leastfav result"),
-        ('{"format": 2}', "Upgrade"),
+        ('{"format": 3}', "Upgrade"),
         ('{"format": 1, "type": "os.system"}', "Unknown result type"),
         ('{"format": 1, "type": "leastfav.Estimate"}', "not a whole leastfav result"),
         (NONE.to_json(), "not a Estimate"),

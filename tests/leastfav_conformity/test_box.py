@@ -7,6 +7,7 @@ import pytest
 from scipy import integrate, optimize, stats
 
 import leastfav as lf
+from leastfav import toolkit
 from leastfav_conformity import EDF, ConformityMinimax, Likelihood, MomentBound, SampleMean
 from leastfav_models import LocationScale, NonlinearRegression
 from tests.leastfav_conformity import examples as ex
@@ -155,7 +156,7 @@ def test_scipy_finds_the_same_worst_case_and_none_worse(problem):
 def test_a_maximum_at_the_corner_of_the_support():
     y = np.random.default_rng(0).random(20)
     model = LocationScale("low", "width", noise=stats.uniform())
-    found = lf.maximize_likelihood(model, y, lf.Box(low=(-2, 2), width=(0.1, 4))).evaluation
+    found = toolkit.maximize_likelihood(model, y, lf.Box(low=(-2, 2), width=(0.1, 4))).evaluation
     assert found.nodes[found.best_node()] == pytest.approx([y.min(), np.ptp(y)], abs=1e-6)
 
 

@@ -8,6 +8,7 @@ import pytest
 from scipy import stats
 
 import leastfav as lf
+from leastfav import toolkit
 from leastfav_shrinkage import (
     AutoregressiveNoise,
     Bounds,
@@ -221,7 +222,7 @@ def test_built_by_name_pickled_and_stored(name, settings):
     estimator = lf.create("shrinkage", model=model, uncertainty=ball, toward="mean")
     result = pickle.loads(pickle.dumps(estimator)).estimate(Y)
     assert lf.from_json(result.to_json()) == result == estimator.estimate(Y)
-    assert lf.format_bound(result.improvement, upper=False) in result.summary()
+    assert toolkit.format_bound(result.improvement, upper=False) in result.summary()
 
 
 def test_the_demo_keeps_every_guarantee_and_shows_the_paper_breaking_one():

@@ -3,6 +3,7 @@
 import pytest
 
 import leastfav as lf
+from leastfav import toolkit
 from leastfav_wasserstein import semidefinite
 from tests.leastfav_wasserstein.problems import mild, paper, scalar
 
@@ -27,8 +28,8 @@ def test_zero_radii(radii, risk):
 
 
 def test_a_sloppy_answer_is_never_taken_on_trust(monkeypatch):
-    solve_conic = lf.solve_conic
-    monkeypatch.setattr(lf, "solve_conic", lambda *given, **_: solve_conic(*given, eps=0.1))
+    solve_conic = toolkit.solve_conic
+    monkeypatch.setattr(toolkit, "solve_conic", lambda *given, **_: solve_conic(*given, eps=0.1))
     solution = paper(5).estimator(solver="scs").solve()
     assert solution.iterations > 0
     assert solution.risk == pytest.approx(paper(5).estimator().solve().risk, rel=1e-6)
@@ -36,7 +37,7 @@ def test_a_sloppy_answer_is_never_taken_on_trust(monkeypatch):
 
 def test_mosek_without_a_licence_offers_the_free_solver():
     pytest.importorskip("mosek")
-    if lf.conic_solver() == "MOSEK":
+    if toolkit.conic_solver() == "MOSEK":
         pytest.skip("MOSEK is licensed here")
     with pytest.raises(lf.UnavailableError, match=r"no valid licence.*clarabel"):
         paper(3).estimator(solver="mosek")

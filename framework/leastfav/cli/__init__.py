@@ -8,7 +8,7 @@ from collections.abc import Sequence
 from importlib import import_module
 from importlib.metadata import version
 
-from leastfav.errors import ContradictionError, ConvergenceError, InputError, LeastfavError
+from leastfav.inputs.errors import ContradictionError, ConvergenceError, InputError, LeastfavError
 
 # The first that fits. Code 1 is left for a command whose verdict is "no".
 _EXIT_CODES = {ContradictionError: 3, InputError: 2, ConvergenceError: 4, LeastfavError: 5}

@@ -2,8 +2,8 @@
 
 import argparse
 
-from leastfav.errors import InputError
-from leastfav.sets import Box
+from leastfav.core.sets import Box
+from leastfav.inputs.errors import InputError
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:

@@ -3,7 +3,7 @@
 import argparse
 
 from leastfav import plots
-from leastfav.registry import default_registry
+from leastfav.registry.discovery import default_registry
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:

@@ -3,8 +3,9 @@
 import argparse
 import textwrap
 
-from leastfav.registry import Plugin, default_registry
-from leastfav.results import format_table
+from leastfav.registry.components import Plugin
+from leastfav.registry.discovery import default_registry
+from leastfav.results.display import format_table
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:

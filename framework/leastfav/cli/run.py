@@ -4,10 +4,10 @@ import argparse
 import traceback
 
 from leastfav import plots
-from leastfav.display import Readable
-from leastfav.errors import LeastfavError
+from leastfav.inputs.errors import LeastfavError
 from leastfav.problems import load_problem
-from leastfav.results import Report
+from leastfav.results.display import Readable
+from leastfav.results.report import Report
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:

@@ -9,7 +9,7 @@ from functools import partial
 from pathlib import Path
 from typing import Any, TypeAlias
 
-from leastfav.errors import InputError
+from leastfav.inputs.errors import InputError
 from leastfav.plots.style import SIZE, Axes, add_axes, axes, library, plain
 
 Panel: TypeAlias = Callable[[Axes], object]

@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from leastfav.checks import Array
-from leastfav.errors import unknown_name
+from leastfav.inputs.errors import unknown_name
 from leastfav.plots.style import Axes, color, library, plain
 
 _MAX_DOTS, _MAX_MARKERS, _MAX_BAND_POINTS = 30, 25, 4000

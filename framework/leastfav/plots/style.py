@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from leastfav import checks
-from leastfav.extras import import_extra
+from leastfav.inputs.extras import import_extra
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes as Axes

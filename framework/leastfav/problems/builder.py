@@ -9,11 +9,11 @@ from typing import Any
 
 import attrs
 
-from leastfav.errors import InputError, LeastfavError, unknown_name
+from leastfav.core.sets import Box
+from leastfav.inputs.errors import InputError, LeastfavError, unknown_name
 from leastfav.problems.files import located
 from leastfav.problems.tables import Table, read_csv
-from leastfav.registry import Registry, check_keys
-from leastfav.sets import Box
+from leastfav.registry.discovery import Registry, check_keys
 
 _COLUMNS = ("column", "columns")
 

@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
-from leastfav.errors import InputError, LeastfavError, LimitError, unknown_name
+from leastfav.inputs.errors import InputError, LeastfavError, LimitError, unknown_name
 
 MAX_BYTES = 500_000_000
 

@@ -6,10 +6,10 @@ import numpy as np
 
 from leastfav import checks
 from leastfav.checks import Array
-from leastfav.hooks import hookimpl
+from leastfav.core.targets import Weighted
 from leastfav.problems.tables import Table
-from leastfav.registry import Registrar
-from leastfav.targets import Weighted
+from leastfav.registry.components import Registrar
+from leastfav.registry.hooks import hookimpl
 
 
 def diagonal(values: Any) -> Array:

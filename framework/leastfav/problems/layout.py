@@ -6,7 +6,7 @@ from collections import Counter
 from collections.abc import Collection, Sequence
 from typing import Any, NamedTuple
 
-from leastfav.errors import InputError
+from leastfav.inputs.errors import InputError
 from leastfav.problems.numerals import is_missing, is_number
 
 SAMPLE = 200  # how many lines decide the layout

@@ -7,7 +7,7 @@ from itertools import chain
 import numpy as np
 
 from leastfav.checks import Array
-from leastfav.errors import InputError
+from leastfav.inputs.errors import InputError
 
 _MISSING = re.compile(r"#?n[/.]?a\.?|<na>|-?nan|null|none|missing|\\n|\.{0,2}|--?|[–—?]", re.I)
 _SWAP = str.maketrans(".,", ",.")

@@ -11,14 +11,14 @@ from typing import Any
 
 import attrs
 
-from leastfav.abilities import require
 from leastfav.checks import Array
-from leastfav.errors import InputError, unknown_name
-from leastfav.estimators import Estimator
+from leastfav.core.estimators import Estimator
+from leastfav.inputs.errors import InputError, unknown_name
 from leastfav.problems import helpers
 from leastfav.problems.builder import Builder
 from leastfav.problems.files import located, read_text
-from leastfav.registry import Registry, check_keys, default_registry
+from leastfav.registry.discovery import Registry, check_keys, default_registry
+from leastfav.registry.requirements import require
 
 FORMAT = 1
 _METHODS = ("estimate", "path", "band", "solve")

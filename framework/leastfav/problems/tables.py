@@ -11,8 +11,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from leastfav import checks
-from leastfav.checks import Array
-from leastfav.errors import InputError, unknown_name
+from leastfav.checks import Array, Labels
+from leastfav.inputs.errors import InputError, unknown_name
 from leastfav.problems import numerals
 from leastfav.problems.files import located, read_text
 from leastfav.problems.layout import SAMPLE, Layout, find_layout, folded
@@ -35,6 +35,12 @@ class Table(np.ndarray[Any, np.dtype[np.float64]]):
             for labels in (index, columns)
         )
         return table
+
+    @property
+    def labels(self) -> Labels:
+        return Labels(
+            *(None if x is None else tuple(x.tolist()) for x in (self.index, self.columns))
+        )
 
     def __array_wrap__(self, array: Any, context: Any = None, scalar: bool = False, /) -> Any:
         return np.asarray(array)[()] if scalar else np.asarray(array)

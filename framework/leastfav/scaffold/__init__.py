@@ -6,8 +6,8 @@ from importlib.metadata import version
 from pathlib import Path
 from string import Template
 
-from leastfav.errors import InputError, unknown_name
-from leastfav.registry import default_registry
+from leastfav.inputs.errors import InputError, unknown_name
+from leastfav.registry.discovery import default_registry
 
 KINDS = ("model", "set", "index", "estimator")
 

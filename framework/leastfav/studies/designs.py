@@ -7,13 +7,14 @@ import attrs
 import numpy as np
 
 from leastfav import checks
-from leastfav.abilities import Moments, Replicates, Simulates, require
 from leastfav.checks import Array
-from leastfav.errors import InputError
-from leastfav.evaluation import Evaluation, column_order
-from leastfav.results import Estimate
-from leastfav.sets import Box, FiniteSet
-from leastfav.targets import Quantity, Target, Weighted, as_target
+from leastfav.core.abilities import Moments, Replicates, Simulates
+from leastfav.core.evaluation import Evaluation, column_order
+from leastfav.core.sets import Box, FiniteSet
+from leastfav.core.targets import Quantity, Target, Weighted, as_target
+from leastfav.inputs.errors import InputError
+from leastfav.registry.requirements import require
+from leastfav.results.estimate import Estimate
 
 Simulator: TypeAlias = Callable[[np.random.Generator], tuple[Any, Any]]
 """Draws the truth, as an array or as parameter values by name, and then a sample y."""

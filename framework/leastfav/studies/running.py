@@ -10,12 +10,12 @@ from typing import Any
 import numpy as np
 
 from leastfav import checks
-from leastfav.errors import InputError, LimitError
+from leastfav.inputs.errors import InputError, LimitError
 from leastfav.studies.scores import Score
 from leastfav.studies.table import Study
 from leastfav.studies.tally import Mishap, tally
 from leastfav.studies.trials import Trials
-from leastfav.workers import WorkerDiedError, as_workers, count_workers, spread
+from leastfav.toolkit.parallel.workers import WorkerDiedError, as_workers, count_workers, spread
 
 MAX_TRIALS = 5_000_000
 _BATCHES_PER_WORKER = 16

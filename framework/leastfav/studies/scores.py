@@ -5,10 +5,11 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from leastfav import checks
-from leastfav.abilities import Moments, normal_interval
 from leastfav.checks import Array
-from leastfav.errors import InputError
-from leastfav.results import Estimate, Kind
+from leastfav.core.abilities import Moments, normal_interval
+from leastfav.inputs.errors import InputError
+from leastfav.results.estimate import Estimate
+from leastfav.results.guarantee import Kind
 from leastfav.studies.designs import Truth
 
 

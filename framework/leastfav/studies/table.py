@@ -8,11 +8,11 @@ import attrs
 import numpy as np
 
 from leastfav.checks import Array
-from leastfav.display import Readable, Table
-from leastfav.errors import InputError, unknown_name
-from leastfav.extras import import_extra
-from leastfav.records import Record
-from leastfav.results import Kind
+from leastfav.inputs.errors import InputError, unknown_name
+from leastfav.inputs.extras import import_extra
+from leastfav.results.display import Readable, Table
+from leastfav.results.guarantee import Kind
+from leastfav.results.records import Record
 
 _CLAIMS: dict[Kind, str] = {
     "conditional_error": "error given y ≤",

@@ -11,8 +11,9 @@ import attrs
 import numpy as np
 
 from leastfav import checks
-from leastfav.errors import InputError
-from leastfav.results import Estimate, Guarantee
+from leastfav.inputs.errors import InputError
+from leastfav.results.estimate import Estimate
+from leastfav.results.guarantee import Guarantee
 from leastfav.studies.designs import Simulator, truth_for
 from leastfav.studies.scores import Score, score
 from leastfav.studies.table import generator_of

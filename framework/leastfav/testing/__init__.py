@@ -1,7 +1,7 @@
 """Property tests for models, sets, indices and estimators. They need the extra ``testing``."""
 
 # ruff: noqa: E402 - the extra is asked for first, so that its absence gets a helpful message
-from leastfav.extras import import_extra
+from leastfav.inputs.extras import import_extra
 
 import_extra("hypothesis", "testing")
 

@@ -9,7 +9,7 @@ from collections.abc import Iterator, Sequence
 import numpy as np
 
 from leastfav.checks import Array, Mask
-from leastfav.constraints import Constraint, Convex, Evidence, Exactly, Rows, Support
+from leastfav.core.constraints import Constraint, Convex, Evidence, Exactly, Rows, Support
 
 _INSIDE = 1e-6
 """How far inside each constraint the linear programme stays, to allow for its own tolerance."""

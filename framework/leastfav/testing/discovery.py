@@ -8,12 +8,13 @@ from importlib.util import find_spec
 from pathlib import Path
 from typing import Any
 
-from leastfav.errors import InputError, PluginError, unknown_name
-from leastfav.estimators import Estimator
-from leastfav.indices import ConformityIndex
-from leastfav.models import Model
-from leastfav.registry import Component, default_registry
-from leastfav.sets import UncertaintySet
+from leastfav.core.estimators import Estimator
+from leastfav.core.indices import ConformityIndex
+from leastfav.core.models import Model
+from leastfav.core.sets import UncertaintySet
+from leastfav.inputs.errors import InputError, PluginError, unknown_name
+from leastfav.registry.components import Component
+from leastfav.registry.discovery import default_registry
 from leastfav.testing.estimator_exam import EstimatorExam
 from leastfav.testing.exam import Exam
 from leastfav.testing.index_exam import IndexExam

@@ -5,7 +5,7 @@ from functools import partial
 from typing import Any
 
 from leastfav import checks
-from leastfav.extras import import_extra
+from leastfav.inputs.extras import import_extra
 from leastfav.testing.estimator_exam import EstimatorExam
 from leastfav.testing.exam import Exam
 from leastfav.testing.index_exam import IndexExam

@@ -11,15 +11,15 @@ from hypothesis import strategies as st
 
 from leastfav import checks
 from leastfav.checks import Array
-from leastfav.errors import ContradictionError, InputError
-from leastfav.estimators import Estimator
-from leastfav.evaluation import Evaluation
-from leastfav.indices import ConformityIndex
-from leastfav.models import ParametricModel
-from leastfav.records import from_json
-from leastfav.results import Estimate
-from leastfav.sets import Box, FiniteSet
-from leastfav.targets import Quantity, Target, as_target
+from leastfav.core.estimators import Estimator
+from leastfav.core.evaluation import Evaluation
+from leastfav.core.indices import ConformityIndex
+from leastfav.core.models import ParametricModel
+from leastfav.core.sets import Box, FiniteSet
+from leastfav.core.targets import Quantity, Target, as_target
+from leastfav.inputs.errors import ContradictionError, InputError
+from leastfav.results.estimate import Estimate
+from leastfav.results.records import from_json
 from leastfav.testing import guarantee_laws
 from leastfav.testing.exam import SHARED_LAWS, Case, Exam, for_all_cases, pickled
 from leastfav.testing.experiment import Experiment, as_example

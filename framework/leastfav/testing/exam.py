@@ -16,8 +16,8 @@ import numpy as np
 from hypothesis.strategies import SearchStrategy
 
 from leastfav import checks
-from leastfav.errors import unknown_name
-from leastfav.extras import import_extra
+from leastfav.inputs.errors import unknown_name
+from leastfav.inputs.extras import import_extra
 from leastfav.testing.outcomes import ExamReport, Outcome, Skip, Violation, show
 
 Case: TypeAlias = dict[str, Any]

@@ -9,11 +9,11 @@ import numpy as np
 from hypothesis import strategies as st
 
 from leastfav import checks
-from leastfav.abilities import Replicates, Simulates
 from leastfav.checks import Array
-from leastfav.errors import InputError
-from leastfav.evaluation import column_order
-from leastfav.sets import Box, FiniteSet
+from leastfav.core.abilities import Replicates, Simulates
+from leastfav.core.evaluation import column_order
+from leastfav.core.sets import Box, FiniteSet
+from leastfav.inputs.errors import InputError
 from leastfav.testing.exam import Case
 from leastfav.testing.outcomes import Skip, Violation
 from leastfav.testing.strategies import nodes_in, seeds

@@ -7,16 +7,16 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from leastfav.checks import Array
-from leastfav.constraints import Constraint
-from leastfav.evaluation import Evaluation
-from leastfav.results import Estimate
-from leastfav.search.survey import maximize_likelihood
-from leastfav.sets import Box
+from leastfav.core.constraints import Constraint
+from leastfav.core.evaluation import Evaluation
+from leastfav.core.sets import Box
+from leastfav.results.estimate import Estimate
 from leastfav.testing import statistics
 from leastfav.testing.adversary import beating_prior
 from leastfav.testing.exam import agree, for_all_cases
 from leastfav.testing.outcomes import Skip, Violation
 from leastfav.testing.scenarios import Scenario
+from leastfav.toolkit.search.survey import maximize_likelihood
 
 if TYPE_CHECKING:
     from leastfav.testing.estimator_exam import EstimatorExam

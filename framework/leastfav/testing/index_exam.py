@@ -12,11 +12,11 @@ from hypothesis import strategies as st
 
 from leastfav import checks
 from leastfav.checks import Array
-from leastfav.constraints import Constraint, Convex, Evidence, Exactly, Rows, Support
-from leastfav.errors import ContradictionError
-from leastfav.evaluation import Evaluation
-from leastfav.indices import ConformityIndex
-from leastfav.sets import Box
+from leastfav.core.constraints import Constraint, Convex, Evidence, Exactly, Rows, Support
+from leastfav.core.evaluation import Evaluation
+from leastfav.core.indices import ConformityIndex
+from leastfav.core.sets import Box
+from leastfav.inputs.errors import ContradictionError
 from leastfav.testing import statistics
 from leastfav.testing.exam import SHARED_LAWS, Case, Exam, agree, for_all_cases
 from leastfav.testing.experiment import Experiment, as_example

@@ -1,11 +1,11 @@
 """What `leastfav check` tests for the kernel's own components."""
 
-from leastfav.models import LinearModel
-from leastfav.parallel_model import ParallelModel
-from leastfav.sets import Ball, Box, FiniteSet
+from leastfav.core.linear import LinearModel
+from leastfav.core.sets import Ball, Box, FiniteSet
 from leastfav.testing.model_exam import ModelExam
 from leastfav.testing.normal import Normal
 from leastfav.testing.set_exam import SetExam
+from leastfav.toolkit.parallel.model import ParallelModel
 
 _BOX = Box(a=(-1, 1), b=(1e-6, 1e6, "log"), c=(1e8, 1e8))
 

@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, NamedTuple
 import numpy as np
 
 from leastfav.checks import Array, Mask
-from leastfav.statespace import HasLinearSystem
+from leastfav.core.linear import HasLinearSystem
 from leastfav.testing import statistics
 from leastfav.testing.experiment import Experiment
 from leastfav.testing.outcomes import Skip, Violation

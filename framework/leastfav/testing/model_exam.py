@@ -9,11 +9,12 @@ import attrs
 import numpy as np
 from hypothesis import strategies as st
 
-from leastfav import abilities, checks
+from leastfav import checks
 from leastfav.checks import Array
-from leastfav.errors import LeastfavError
-from leastfav.evaluation import Evaluation
-from leastfav.models import Model
+from leastfav.core import abilities
+from leastfav.core.evaluation import Evaluation
+from leastfav.core.models import Model
+from leastfav.inputs.errors import LeastfavError
 from leastfav.testing import likelihood_laws, simulation_laws
 from leastfav.testing.exam import SHARED_LAWS, Case, Exam, agree, for_all_cases
 from leastfav.testing.experiment import Experiment, as_example

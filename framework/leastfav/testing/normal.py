@@ -6,7 +6,7 @@ import attrs
 import numpy as np
 
 from leastfav.checks import Array
-from leastfav.models import ParametricModel
+from leastfav.core.models import ParametricModel
 
 
 @attrs.frozen

@@ -8,8 +8,8 @@ import numpy as np
 
 from leastfav import checks
 from leastfav.checks import Array
-from leastfav.errors import InputError
-from leastfav.sets import Ball
+from leastfav.core.sets import Ball
+from leastfav.inputs.errors import InputError
 
 Scenario: TypeAlias = Callable[[np.random.Generator], tuple[Any, Any]]
 """Draws what is to be estimated, and the sample from which to estimate it."""

@@ -9,7 +9,7 @@ from hypothesis import strategies as st
 
 from leastfav import checks
 from leastfav.checks import Array
-from leastfav.sets import UncertaintySet
+from leastfav.core.sets import UncertaintySet
 from leastfav.testing.exam import Case, Exam, for_all_cases, is_repeatable, survives_pickling
 from leastfav.testing.outcomes import Skip, Violation, show
 from leastfav.testing.strategies import seeds

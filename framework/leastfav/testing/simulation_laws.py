@@ -6,9 +6,9 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from leastfav import abilities
 from leastfav.checks import Array
-from leastfav.errors import LeastfavError
+from leastfav.core import abilities
+from leastfav.inputs.errors import LeastfavError
 from leastfav.testing import statistics
 from leastfav.testing.exam import Law
 from leastfav.testing.outcomes import Skip, Violation

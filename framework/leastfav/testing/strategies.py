@@ -10,7 +10,7 @@ from hypothesis import strategies as st
 
 from leastfav import checks
 from leastfav.checks import Array
-from leastfav.sets import Box, FiniteSet
+from leastfav.core.sets import Box, FiniteSet
 
 Size: TypeAlias = int | st.SearchStrategy[int]
 

@@ -12,7 +12,7 @@ import attrs
 import numpy as np
 
 import leastfav as lf
-from leastfav import Array
+from leastfav import Array, toolkit
 from leastfav_conformity.solver.cuts import Indices
 
 Gain = Callable[[Array, lf.Evaluation, Indices], Array]
@@ -26,7 +26,7 @@ _NEAR, _INSIDE = 1e-4, 1e-8
 class Tests:
     """Indices that give a `Support`, with the largest margin of each."""
 
-    cube: lf.Cube
+    cube: toolkit.Cube
     indices: list[Any]
     depths: Array
 
@@ -64,7 +64,7 @@ class Tests:
         axes = np.tile(first_axes, (len(starts), 1, 1))
         passing, unsettled = starts.copy(), np.zeros(len(starts), dtype=bool)
         for stage, tol in enumerate(_TOLERANCES if self.indices else _TOLERANCES[-1:]):
-            found = lf.climb(partial(worth, who, False), points[who], axes=axes[who], tol=tol)
+            found = toolkit.climb(partial(worth, who, False), points[who], axes=axes[who], tol=tol)
             points[who], axes[who] = found.points, found.axes
             trail.append(found.points)
             margins = self.margins(self.cube.at(found.points))
@@ -80,11 +80,11 @@ class Tests:
             if stage >= 2 and not len(who := who[unsettled[who] & ~found.rough]):
                 break
 
-        ends = self._onto_edges(lf.onto_faces(points), axes)
+        ends = self._onto_edges(toolkit.onto_faces(points), axes)
         passes = self.margins(self.cube.at(ends)).min(axis=1, initial=0) >= 0
         ends = np.where(passes[:, None], ends, passing)
         if len(who := (unsettled | ~passes).nonzero()[0]):
-            ends[who] = lf.evolve(partial(worth, who, True), ends[who])[0]
+            ends[who] = toolkit.evolve(partial(worth, who, True), ends[who])[0]
         return np.vstack(trail), ends
 
     def _onto_edges(self, points: Array, axes: Array) -> Array:

@@ -6,7 +6,7 @@ import attrs
 import numpy as np
 
 import leastfav as lf
-from leastfav import Array
+from leastfav import Array, toolkit
 from leastfav_conformity.continuous.landscape import BoxLandscape
 from leastfav_conformity.continuous.pool import Pool
 from leastfav_conformity.guarantees import guarantee
@@ -23,7 +23,7 @@ def solve(
     indices: Sequence[lf.ConformityIndex],
     target: lf.Target,
     accuracy: Accuracy,
-    sample: lf.Labels,
+    sample: toolkit.Labels,
 ) -> ConformityEstimate:
     pool, box = Pool(landscape, indices), landscape.survey.cube.box
     pool.reach_out()

@@ -7,7 +7,7 @@ import attrs
 import numpy as np
 
 import leastfav as lf
-from leastfav import Array
+from leastfav import Array, toolkit
 from leastfav_conformity.landscape import Landscape, log_average, reference_weights
 
 _NEGLIGIBLE_DROP = 40
@@ -17,11 +17,11 @@ _DRAWS = 1024
 
 @attrs.frozen(eq=False)
 class BoxLandscape(Landscape):
-    survey: lf.Survey
+    survey: toolkit.Survey
 
     @classmethod
     def of(cls, model: lf.ParametricModel, y: Any, box: lf.Box) -> "BoxLandscape":
-        survey = lf.maximize_likelihood(model, y, box)
+        survey = toolkit.maximize_likelihood(model, y, box)
         return cls(survey.evaluation, survey)
 
     @property
@@ -40,11 +40,13 @@ class BoxLandscape(Landscape):
 
     def log_ratio(self, y: Array) -> float:
         cube, peaks = self.survey.cube, self.survey.peaks
-        other = lf.Cube(cube.model, y, cube.box)
+        other = toolkit.Cube(cube.model, y, cube.box)
         points = self.survey.points[:128]
         heights = other.log_likelihood(points)
         starts = points[np.unique([0, heights.argmax()])]
-        summits = lf.climb(other.log_likelihood, starts, axes=peaks.axes[0], tol=1e-3, max_stages=4)
+        summits = toolkit.climb(
+            other.log_likelihood, starts, axes=peaks.axes[0], tol=1e-3, max_stages=4
+        )
         return float(summits.values.max() - heights[0])
 
     def _find_worst(self) -> float:
@@ -53,7 +55,9 @@ class BoxLandscape(Landscape):
             return float(heights.min())
         starts = self.survey.points[np.argsort(heights)[:3]]
         floor = self.best - 2 * _NEGLIGIBLE_DROP
-        depths = lf.climb(lambda points, _: -cube.log_likelihood(points).clip(min=floor), starts)
+        depths = toolkit.climb(
+            lambda points, _: -cube.log_likelihood(points).clip(min=floor), starts
+        )
         return float(-depths.values.max())
 
     def _integrate(self, reference: Any) -> float:

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 import numpy as np
 
 import leastfav as lf
-from leastfav import Array
+from leastfav import Array, toolkit
 from leastfav_conformity.continuous.ascent import Gain, Tests
 from leastfav_conformity.continuous.landscape import BoxLandscape
 from leastfav_conformity.likelihood import Likelihood, PinnedLikelihood
@@ -147,4 +147,4 @@ class Pool:
             return np.asarray(tests.margins(self.cube.at(points)).min(axis=1))
 
         starts = self.points[np.argsort(-least_margin(self.points))[:8]]
-        self.add(lf.evolve(least_margin, starts, tol=1e-4)[0])
+        self.add(toolkit.evolve(least_margin, starts, tol=1e-4)[0])

@@ -3,7 +3,7 @@
 import numpy as np
 
 import leastfav as lf
-from leastfav import Array
+from leastfav import Array, toolkit
 from leastfav_conformity.solver.active_set import Optimum, Program
 
 _ACCURATE: dict[str, dict[str, float]] = {
@@ -26,7 +26,7 @@ def maximize_with(solver: str, program: Program, start: Array, max_steps: int) -
         objective -= cvxpy.sum_squares(weighted @ x)
     rows = [program.rows @ x <= program.bounds] if len(program.rows) else []
     problem = cvxpy.Problem(cvxpy.Maximize(objective), [program.mass @ x == 1, *rows])
-    lf.solve_conic(problem, solver, **_ACCURATE.get(solver, {}))
+    toolkit.solve_conic(problem, solver, **_ACCURATE.get(solver, {}))
     solved = np.where(x.value > 1e-13, x.value, 0)
     if not program.mass @ solved > 0:
         raise lf.ConvergenceError(f"{solver} returned no posterior. Leave solver out.")

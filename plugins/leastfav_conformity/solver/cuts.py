@@ -11,7 +11,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 import leastfav as lf
-from leastfav import Array, Mask
+from leastfav import Array
+from leastfav.toolkit import Mask
 
 Indices = NDArray[np.intp]
 

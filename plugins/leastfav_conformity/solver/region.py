@@ -6,7 +6,8 @@ import attrs
 import numpy as np
 
 import leastfav as lf
-from leastfav import Array, Mask
+from leastfav import Array
+from leastfav.toolkit import Mask
 from leastfav_conformity.solver import hull, room
 from leastfav_conformity.solver.active_set import Backend, Program, maximize
 from leastfav_conformity.solver.conformance import EPS, Conformance

@@ -5,7 +5,8 @@ from typing import NamedTuple
 import numpy as np
 
 import leastfav as lf
-from leastfav import Array, Mask
+from leastfav import Array
+from leastfav.toolkit import Mask
 from leastfav_conformity.solver import hull
 from leastfav_conformity.solver.active_set import Program
 from leastfav_conformity.solver.cuts import Cuts, Indices, Prior

@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 import leastfav as lf
+from leastfav import toolkit
 from leastfav_models.inputs import Nodes, as_times, gather
 from leastfav_models.kalman.filtering import Filtered, Purpose, filter_groups
 from leastfav_models.kalman.systems import Systems, simulate
@@ -83,14 +84,14 @@ class KalmanModel(lf.ParametricModel):
         """The numerical matrices at one node, which a model without parameters does not need."""
         return _only(self._systems_at(node))
 
-    def simulate(self, node: Any = None, rng: lf.Seed = None) -> lf.Array:
+    def simulate(self, node: Any = None, rng: toolkit.Seed = None) -> lf.Array:
         """A series of ``size`` steps: by default as many as the matrices cover, or else 100."""
         systems = self._systems_at(node)
         covered = [part.shape[1] for part in systems.dynamics if part.shape[1] > 1]
         blank = np.zeros((self.size or min(covered, default=100), systems.channels))
         return _simulate_like(blank[:, 0] if systems.channels == 1 else blank, systems, rng)
 
-    def simulate_like(self, y: Any, node: Any = None, rng: lf.Seed = None) -> lf.Array:
+    def simulate_like(self, y: Any, node: Any = None, rng: toolkit.Seed = None) -> lf.Array:
         """A series with the shape and the missing entries of ``y``."""
         return _simulate_like(y, self._systems_at(node), rng)
 
@@ -125,7 +126,7 @@ def as_sample(y: Any) -> lf.Array:
 
 
 def _gaussian(both: lf.Array) -> lf.Moments:
-    return lf.Moments(both[:, 0], both[:, 1], lf.normal_interval)
+    return lf.Moments(both[:, 0], both[:, 1], toolkit.normal_interval)
 
 
 def _only(systems: Systems) -> lf.LinearSystem:
@@ -137,7 +138,7 @@ def _only(systems: Systems) -> lf.LinearSystem:
     )
 
 
-def _simulate_like(y: Any, systems: Systems, rng: lf.Seed) -> lf.Array:
+def _simulate_like(y: Any, systems: Systems, rng: toolkit.Seed) -> lf.Array:
     systems.check_sample(sample := as_sample(y))
     series = simulate(_only(systems), len(sample), lf.checks.as_generator(rng))
     return np.where(np.isnan(sample), np.nan, series).reshape(np.shape(y))

@@ -7,6 +7,7 @@ import attrs
 import numpy as np
 
 import leastfav as lf
+from leastfav import toolkit
 from leastfav_models.cutoffs import gaussian_log_ratio
 from leastfav_models.independent import IidModel
 from leastfav_models.inputs import Nodes, as_series, as_times, gather, slices
@@ -62,7 +63,7 @@ class LatentVariable(LatentModel, IidModel):
             gaussian_log_ratio(y, confidence, fitted, unknown_scale=unknown, edges=edges), False
         )
 
-    def _law(self, nodes: Nodes, present: lf.Mask) -> "_Mixture":
+    def _law(self, nodes: Nodes, present: toolkit.Mask) -> "_Mixture":
         return _Mixture(self, nodes)
 
 

@@ -8,6 +8,7 @@ import attrs
 import numpy as np
 
 import leastfav as lf
+from leastfav import toolkit
 from leastfav_models.functions import Function, function_or_part, parameters_of
 from leastfav_models.inputs import Nodes, as_size
 from leastfav_models.latent.quadrature import FEWEST_POINTS, Integrator, Rule, log_sum
@@ -17,7 +18,7 @@ from leastfav_models.noise import Noise, as_noise
 OBSERVATIONS_AT_ONCE = 256
 
 
-def _as_term(given: Any, name: str) -> Function | lf.Part:
+def _as_term(given: Any, name: str) -> Function | toolkit.Part:
     """Text names a registered curve if there is one, and otherwise a parameter."""
     if isinstance(given, str) and any(
         given == c.name and c.kind == "other" for c in lf.default_registry().components
@@ -26,11 +27,11 @@ def _as_term(given: Any, name: str) -> Function | lf.Part:
     return function_or_part(given, name)
 
 
-def _as_loc(given: Any) -> Function | lf.Part:
+def _as_loc(given: Any) -> Function | toolkit.Part:
     return _as_term(given, "loc")
 
 
-def _as_scale(given: Any) -> Function | lf.Part:
+def _as_scale(given: Any) -> Function | toolkit.Part:
     return _as_term(given, "scale")
 
 
@@ -38,8 +39,8 @@ def _as_scale(given: Any) -> Function | lf.Part:
 class LatentModel(lf.ParametricModel):
     """The settings, and the law of Y given X."""
 
-    loc: Function | lf.Part = attrs.field(converter=_as_loc)
-    scale: Function | lf.Part = attrs.field(converter=_as_scale)
+    loc: Function | toolkit.Part = attrs.field(converter=_as_loc)
+    scale: Function | toolkit.Part = attrs.field(converter=_as_scale)
     latent: Any = "normal"
     noise: Any = "normal"
     latent_shape: Any = attrs.field(default=(), kw_only=True)
@@ -80,8 +81,8 @@ class LatentModel(lf.ParametricModel):
     def given(self, points: lf.Array, nodes: Nodes, observations: int = 1) -> ShiftedNoise:
         """The law (M, observations or 1, q) of Y, given X at each of q points."""
 
-        def values(term: Function | lf.Part) -> lf.Array:
-            if isinstance(term, lf.Part):
+        def values(term: Function | toolkit.Part) -> lf.Array:
+            if isinstance(term, toolkit.Part):
                 return nodes.column(term, "To let it vary, make x its first argument.")[..., None]
             found, q = term.evaluate(points, nodes), points.shape[-1]
             if found.shape[1:] not in ((), (q,), (1, q), (observations, q), (observations, 1)):

@@ -7,6 +7,7 @@ import attrs
 import numpy as np
 
 import leastfav as lf
+from leastfav import toolkit
 from leastfav_models.functions import Function
 from leastfav_models.inputs import Nodes, as_bounds, as_series, as_times, slices
 from leastfav_models.latent.model import LatentModel
@@ -48,7 +49,7 @@ class SharedLatent(LatentModel):
         both = np.broadcast_to(both, (len(named), 2, count, both.shape[3]))
         return lf.Moments(both[:, 0], both[:, 1])
 
-    def simulate(self, node: Any, rng: lf.Seed = None) -> lf.Array:
+    def simulate(self, node: Any, rng: toolkit.Seed = None) -> lf.Array:
         """A sample of ``size`` observations, or of as many as loc or scale has rows."""
         single, points = Nodes.single(node, self.parameters), self._integrator.rule(0).points
         terms = (
@@ -57,7 +58,7 @@ class SharedLatent(LatentModel):
         rows = max(values.shape[1] if values.ndim == 3 else 1 for values in terms)
         return self.simulate_like(np.zeros(rows if rows > 1 else self.size), node, rng)
 
-    def simulate_like(self, y: Any, node: Any, rng: lf.Seed = None) -> lf.Array:
+    def simulate_like(self, y: Any, node: Any, rng: toolkit.Seed = None) -> lf.Array:
         """A sample with the shape and the missing entries of ``y``."""
         sample, generator = as_series(y), lf.checks.as_generator(rng)
         point = self._integrator.sample(1, generator)
@@ -80,7 +81,7 @@ class SharedLatent(LatentModel):
         return self._joint(lambda given: given.log_density(sample[:, None]), ~np.isnan(sample))
 
     def _joint(
-        self, log_each: Callable[[ShiftedNoise], Any], present: lf.Mask
+        self, log_each: Callable[[ShiftedNoise], Any], present: toolkit.Mask
     ) -> Callable[[Rule, Nodes], lf.Array]:
         """The log weights (M, 1, q) of the points of a rule, times each observation's factor."""
 

@@ -1,5 +1,7 @@
 """Filter whole series: first plan the gains, which need only the gaps, and then run the means."""
 
+from __future__ import annotations
+
 import functools
 from collections.abc import Callable, Mapping
 from typing import Any
@@ -9,6 +11,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 import leastfav as lf
+from leastfav import toolkit
 from leastfav_wasserstein import plots
 from leastfav_wasserstein.filtering.spread import Spread, compiled, factor_of
 from leastfav_wasserstein.filtering.updates import Update, Updater
@@ -61,7 +64,7 @@ class FilterEstimate(lf.Estimate):
 
     def facts(self) -> Mapping[str, object]:
         last = float(self.updates.risk[self.schedule[..., -1]].max())
-        return {"worst-case risk of the last step": lf.format_bound(last, upper=True)}
+        return {"worst-case risk of the last step": toolkit.format_bound(last, upper=True)}
 
     def limits(self) -> lf.plots.Limits:
         return lf.plots.Limits.around(self.value, np.sqrt(self.state_risks), plots.STEP_ERROR)
@@ -72,7 +75,7 @@ class FilterEstimate(lf.Estimate):
         return lf.checks.read_only(stack[self.schedule])
 
 
-def plan(system: lf.LinearSystem, updater: Updater, seen: lf.Mask) -> tuple[Update, Indices]:
+def plan(system: lf.LinearSystem, updater: Updater, seen: toolkit.Mask) -> tuple[Update, Indices]:
     """The distinct updates for the observed entries (S, T, k), and which one each step uses.
 
     A step whose spread, matrices and gaps have occurred before is not solved again. That covers a

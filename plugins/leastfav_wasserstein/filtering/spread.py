@@ -7,6 +7,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 import leastfav as lf
+from leastfav import toolkit
 
 _NEGLIGIBLE = 1e-11
 """A sum that is this much smaller than its terms has cancelled."""
@@ -20,7 +21,7 @@ def compiled(module: str) -> Any:
 
 def factor_of(cov: lf.Array) -> lf.Array:
     """A square factor, laid out for compiled code."""
-    return np.ascontiguousarray(lf.square_root(cov))
+    return np.ascontiguousarray(toolkit.square_root(cov))
 
 
 class Spread(NamedTuple):
@@ -32,7 +33,7 @@ class Spread(NamedTuple):
     @classmethod
     def initial(cls, system: lf.LinearSystem) -> "Spread":
         """That of x[0]."""
-        diffuse = lf.square_root(system.diffuse_cov)
+        diffuse = toolkit.square_root(system.diffuse_cov)
         return cls(factor_of(system.initial_cov), diffuse[:, diffuse.any(axis=0)])
 
     @property

@@ -1,5 +1,7 @@
 """Filter a stream, one step at a time and in constant memory."""
 
+from __future__ import annotations
+
 import functools
 from collections.abc import Callable, Mapping
 from typing import Any
@@ -8,6 +10,7 @@ import attrs
 import numpy as np
 
 import leastfav as lf
+from leastfav import toolkit
 from leastfav_wasserstein import plots
 from leastfav_wasserstein.filtering.series import at
 from leastfav_wasserstein.filtering.spread import Spread, factor_of
@@ -117,7 +120,9 @@ class Tracker:
     def __repr__(self) -> str:
         return f"Tracker(time={self.time}, state={self.state!r})"
 
-    def _solved(self, matrix: lf.Array, factor: lf.Array, seen: lf.Mask) -> tuple[Update, Spread]:
+    def _solved(
+        self, matrix: lf.Array, factor: lf.Array, seen: toolkit.Mask
+    ) -> tuple[Update, Spread]:
         prior = self._spread.squared() if self._updated else self._spread
         key = prior.key(self._updater.resolution), *(a.tobytes() for a in (matrix, factor, seen))
         if key not in self._known:

@@ -10,6 +10,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 import leastfav as lf
+from leastfav import toolkit
 from leastfav_wasserstein import plots
 from leastfav_wasserstein.filtering.estimator import RobustKalmanFilter
 
@@ -50,7 +51,7 @@ def nominal_model() -> Any:
     )
 
 
-def simulate(runs: int, rng: lf.Seed, steps: int = 1000) -> Runs:
+def simulate(runs: int, rng: toolkit.Seed, steps: int = 1000) -> Runs:
     """``runs`` runs of each case."""
     generator, count = np.random.default_rng(rng), runs * len(CASES)
     faults = np.vstack(

@@ -7,6 +7,7 @@ import attrs
 import numpy as np
 
 import leastfav as lf
+from leastfav import toolkit
 from leastfav_wasserstein.filtering.spread import Spread, compiled
 from leastfav_wasserstein.game import Attack, Game, Source
 from leastfav_wasserstein.matrices import side_by_side
@@ -71,7 +72,7 @@ class Updater:
         return max(self.tol / 10, _EXACT) if self.state_radius or self.noise_radius else _EXACT
 
     def __call__(
-        self, prior: Spread, observation: lf.Array, noise_factor: lf.Array, seen: lf.Mask
+        self, prior: Spread, observation: lf.Array, noise_factor: lf.Array, seen: toolkit.Mask
     ) -> tuple[Update, Spread]:
         """The update, and the spread after it. ``seen`` marks the channels that are not missing."""
         problem = prior, observation, noise_factor, seen
@@ -95,7 +96,7 @@ class Updater:
         return update, solved.posterior
 
     def _solve_warm(
-        self, prior: Spread, observation: lf.Array, noise_factor: lf.Array, seen: lf.Mask
+        self, prior: Spread, observation: lf.Array, noise_factor: lf.Array, seen: toolkit.Mask
     ) -> _Solved | None:
         """The quick way, which needs a start."""
         start = self._starts.get(label := seen.tobytes())
@@ -121,7 +122,7 @@ class Updater:
         return _Solved(gain, Spread(error, prior.diffuse), *bounds)
 
     def _solve(
-        self, prior: Spread, observation: lf.Array, noise_factor: lf.Array, seen: lf.Mask
+        self, prior: Spread, observation: lf.Array, noise_factor: lf.Array, seen: toolkit.Mask
     ) -> _Solved:
         k, n = observation.shape
         # The gain is fixed + free · channels, and only the free part is a matter of choice.

@@ -11,6 +11,7 @@ import pandas as pd
 import pytest
 
 import leastfav as lf
+from leastfav import toolkit
 from leastfav.cli import main
 from leastfav.problems import load_problem
 from leastfav_conformity import ConformityMinimax, Likelihood
@@ -176,7 +177,7 @@ class Stranger:
 
 
 def test_a_third_partys_components(edited, tmp_path, monkeypatch, capsys):
-    registry = lf.Registry.discover()
+    registry = toolkit.Registry.discover()
     registry.register("stranger", Stranger)
     file = edited("decay", '"likelihood"\nratio = 0.1', '"at_most"\nlimit = 9')
     assert load_problem(file, registry=registry).run().parameters.highest[0] == 9

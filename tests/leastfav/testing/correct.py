@@ -7,6 +7,7 @@ import numpy as np
 import scipy.special as special
 
 import leastfav as lf
+from leastfav import toolkit
 from leastfav.testing import (
     EstimatorExam,
     IndexExam,
@@ -127,7 +128,7 @@ class KnownScale(lf.ParametricModel):
         return rng.normal(node[0], 1, 4)
 
     def likelihood_ratio_cutoff(self, y, confidence):
-        return lf.Cutoff(lf.normal_interval(confidence)[1] ** 2 / 2, exact=True)
+        return lf.Cutoff(toolkit.normal_interval(confidence)[1] ** 2 / 2, exact=True)
 
 
 @attrs.frozen
@@ -169,7 +170,7 @@ class ZTest(lf.ConformityIndex):
 
     def constraint(self, model, y, nodes):
         z = (y.mean() - nodes[:, 0]) / nodes[:, 1] * len(y) ** 0.5
-        return lf.Support(lf.normal_interval(0.9)[1] - np.abs(z), confidence=self.claimed)
+        return lf.Support(toolkit.normal_interval(0.9)[1] - np.abs(z), confidence=self.claimed)
 
 
 def estimate(value, kind, bound, **more):

@@ -1,0 +1,1 @@
+"""The four interfaces, and what they exchange."""

@@ -1,0 +1,174 @@
+"""One model, one sample and one set of nodes, with each expensive answer computed once."""
+
+from collections.abc import Callable, Hashable, Iterator, Sequence
+from typing import Any, TypeVar
+
+import attrs
+import numpy as np
+
+from leastfav import checks
+from leastfav.checks import Array
+from leastfav.core.models import ParametricModel
+from leastfav.core.sets import FiniteSet
+from leastfav.inputs.errors import ContradictionError, InputError, LeastfavError
+from leastfav.registry.requirements import require
+
+Answer = TypeVar("Answer")
+
+
+def column_order(model: ParametricModel, parameters: Sequence[str], *, by: str) -> list[int]:
+    """Where each of the model's parameters stands among a set's, which must be the same names."""
+    require(model, ParametricModel, by=by)
+    names = getattr(model, "parameters", None)
+    if not isinstance(names, tuple | list):
+        raise InputError(
+            f"{type(model).__name__}.parameters must be a tuple of names, such as ('mu',), "
+            f"but it is {names!r}."
+        )
+    if sorted(names) != sorted(parameters):
+        raise InputError(
+            f"The model's parameters are {tuple(names)}, but the set's are {tuple(parameters)}. "
+            "Give the set exactly the model's names, in any order."
+        )
+    return [parameters.index(name) for name in names]
+
+
+def _as_sample(y: Any) -> Array:
+    sample = np.atleast_1d(checks.as_array(y, "y", missing=True, copy=False))
+    if np.isnan(sample).all():
+        raise InputError("Every value of y is missing (NaN). Give at least one observation.")
+    # A column would broadcast against a user's vectors into a table, without any error.
+    return sample[:, 0] if sample.shape[1:] == (1,) else sample
+
+
+def _as_nodes(nodes: Any) -> Array:
+    return checks.as_array(nodes, "nodes", ndim=2, copy=False)
+
+
+@attrs.frozen(eq=False, init=False)
+class Evaluation:
+    """A model's answers about the sample ``y`` at ``nodes``, checked and remembered.
+
+    The columns of ``nodes`` follow the model's parameters.
+    """
+
+    model: Any
+    y: Array
+    nodes: Array = attrs.field(converter=_as_nodes)
+    labels: checks.Labels
+    """Those of ``y``."""
+    _answers: dict[Hashable, Any] = attrs.field(factory=dict, init=False, repr=False)
+
+    def __init__(self, model: Any, y: Any, nodes: Any) -> None:
+        y = model.arrange(y) if isinstance(model, ParametricModel) else y
+        self.__attrs_init__(model, _as_sample(y), nodes, checks.labels_of(y))
+        if isinstance(model, ParametricModel):
+            model.check_sample(y, self.nodes)
+
+    @classmethod
+    def on(cls, model: ParametricModel, y: Any, nodes: FiniteSet, *, by: str) -> "Evaluation":
+        """At a set's nodes, whatever the order of its parameters."""
+        order = column_order(model, nodes.parameters, by=by)
+        return cls(model, y, nodes.nodes if order == sorted(order) else nodes.nodes[:, order])
+
+    @property
+    def log_likelihood(self) -> Array:
+        """(M,), never NaN or +inf."""
+        return self.remember("log_likelihood", lambda: self._checked_logs(self._ask()))
+
+    def remember(self, key: Hashable, compute: Callable[[], Answer]) -> Answer:
+        """The result of ``compute``, which is called only the first time that ``key`` is seen."""
+        if key not in self._answers:
+            self._answers[key] = compute()
+        answer: Answer = self._answers[key]
+        return answer
+
+    def at(self, nodes: Array, log_likelihood: Array | None = None) -> "Evaluation":
+        """The same model and sample at other nodes, whose log-likelihood may be known already."""
+        other = object.__new__(Evaluation)
+        other.__attrs_init__(self.model, self.y, nodes, self.labels)
+        if log_likelihood is not None:
+            other.remember("log_likelihood", lambda: log_likelihood)
+        return other
+
+    def chunks(self) -> Iterator["Evaluation"]:
+        """The nodes in runs short enough for a table of nodes by observations to stay small."""
+        stride = max(1, 2**20 // self.y.size)
+        return (self.at(self.nodes[i : i + stride]) for i in range(0, len(self.nodes), stride))
+
+    def describe(self, node: int) -> str:
+        """A node as users name it: ``a=0.1, b=2``."""
+        return ", ".join(map("{}={:.10g}".format, self.model.parameters, self.nodes[node]))
+
+    def checked(
+        self, answer: Any, source: str, shape: Sequence[int] | None = None, *, log: bool = False
+    ) -> Array:
+        """``answer`` as finite floats shaped (M, *shape); ``log`` allows -inf too."""
+        array = checks.as_floats(answer, source)
+        expected = (len(self.nodes), *(array.shape[1:] if shape is None else shape))
+        if array.shape != expected:
+            raise InputError(
+                f"{source} must return one answer per node, in shape {expected}, but it returned "
+                f"shape {array.shape}. Sum over observations only, never over nodes."
+            )
+        valid = array < np.inf if log else np.isfinite(array)
+        if not valid.all():
+            where = tuple(np.argwhere(~valid)[0])
+            remedy = f"Correct the model, or leave that value out of the set.{self._gaps}"
+            raise InputError(
+                f"{source} is {array[where]} at the node {self.describe(where[0])}. {remedy}"
+            )
+        return array
+
+    @property
+    def _gaps(self) -> str:
+        return " Note that y has missing values (NaN)." if np.isnan(self.y).any() else ""
+
+    @property
+    def _source(self) -> str:
+        return f"{type(self.model).__name__}.log_likelihood"
+
+    def _ask(self) -> Any:
+        try:
+            with np.errstate(all="ignore"):
+                return self.model.log_likelihood(self.y, self.nodes)
+        except LeastfavError:
+            raise
+        except (ValueError, TypeError, IndexError) as error:
+            raise InputError(
+                f"{self._source} raised {error!r} for y of shape {self.y.shape} and nodes of shape "
+                f"{self.nodes.shape}. It must answer for every row of nodes at once. For a "
+                "function of single parameter values, use the model LogLikelihood."
+            ) from error
+
+    def _checked_logs(self, answer: Any) -> Array:
+        return self.checked(answer, self._source, (), log=True)
+
+    def _refuse_mixed_nodes(self) -> None:
+        """Ask again for one node, without the others. The best would hide a subtracted maximum."""
+        drops = self.log_likelihood.max() - self.log_likelihood
+        node = int(np.abs(drops - 2).argmin())
+        probe = self.at(self.nodes[[node, node]])
+        answer = probe._ask()
+        if np.array_equal(answer, self.log_likelihood):  # a table, made for these very nodes
+            return
+        among, alone = self.log_likelihood[node], probe._checked_logs(answer)[0]
+        # The allowance is for numerical integrators that choose one step for all nodes.
+        if abs(among - alone) > 0.1 + 0.01 * drops[node] + 1e-6 * abs(among):
+            raise InputError(
+                f"{self._source} is {among:.6g} at the node "
+                f"{self.describe(node)} among other nodes, but {alone:.6g} there alone. Never sum, "
+                "average or normalise over nodes, and fix the seed of anything random."
+            )
+
+    def best_node(self) -> int:
+        """The node of largest likelihood, which must be positive."""
+        best = int(self.log_likelihood.argmax())
+        if self.log_likelihood[best] == -np.inf:
+            raise ContradictionError(
+                "The data contradict the model: the likelihood is zero at every node. "
+                f"Widen the set, or check y for impossible values.{self._gaps}"
+            )
+        if not getattr(self.model, "keeps_nodes_apart", False):
+            self.remember("apart", self._refuse_mixed_nodes)
+        return best

@@ -1,0 +1,1 @@
+"""Users' functions of parameters, evaluated at many values at once."""

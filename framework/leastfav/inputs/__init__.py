@@ -1,0 +1,1 @@
+"""What users pass: errors, arrays, and the labels of data frames."""

@@ -1,0 +1,52 @@
+"""What plugins share, and users of estimators never need."""
+
+from leastfav.checks import Labels, Mask, Seed
+from leastfav.core.abilities import normal_interval
+from leastfav.core.evaluation import column_order
+from leastfav.core.parts import Part, argument_names, parameters_of
+from leastfav.core.targets import Quantity, as_target
+from leastfav.expressions.batching import evaluate_batched
+from leastfav.inputs.errors import unknown_name
+from leastfav.inputs.extras import import_extra
+from leastfav.registry.components import Component, Plugin
+from leastfav.registry.discovery import Registry
+from leastfav.results.display import Table, format_bound, labelled_table
+from leastfav.results.provenance import Provenance
+from leastfav.toolkit.conic import conic_solver, solve_conic
+from leastfav.toolkit.linalg import square_root
+from leastfav.toolkit.search.cube import Cube
+from leastfav.toolkit.search.evolution import evolve
+from leastfav.toolkit.search.newton import climb, onto_faces
+from leastfav.toolkit.search.survey import Survey, maximize_likelihood
+
+__all__ = [
+    "Component",
+    "Cube",
+    "Labels",
+    "Mask",
+    "Part",
+    "Plugin",
+    "Provenance",
+    "Quantity",
+    "Registry",
+    "Seed",
+    "Survey",
+    "Table",
+    "argument_names",
+    "as_target",
+    "climb",
+    "column_order",
+    "conic_solver",
+    "evaluate_batched",
+    "evolve",
+    "format_bound",
+    "import_extra",
+    "labelled_table",
+    "maximize_likelihood",
+    "normal_interval",
+    "onto_faces",
+    "parameters_of",
+    "solve_conic",
+    "square_root",
+    "unknown_name",
+]
