@@ -17,6 +17,7 @@ from leastfav.inputs.arrays import (
     as_vectors,
     as_weights,
     by_name,
+    checked,
     read_only,
     within_memory,
 )
@@ -58,6 +59,7 @@ __all__ = [
     "as_vectors",
     "as_weights",
     "by_name",
+    "checked",
     "instance_of",
     "keeping_labels",
     "label_order",

@@ -2,9 +2,10 @@
 
 import math
 import operator
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any, TypeAlias
 
+import attrs
 import numpy as np
 from numpy.typing import NDArray
 
@@ -233,3 +234,19 @@ def stack_columns(columns: Mapping[Any, Any], name: str) -> Array:
     rows = Axis({f"{name}[{key!r}]": labels_of(x).index for key, x in columns.items()})
     arrays = (as_floats(column, name) for column in columns.values())
     return as_floats(list(map(rows.arrange, rows.arguments, arrays)), name).T
+
+
+def checked(check: Callable[..., Any], *, optional: bool = False, **options: Any) -> dict[str, Any]:
+    """Settings of an attrs field whose value goes through ``check(value, its name, **options)``.
+
+    >>> @attrs.frozen
+    ... class Index:
+    ...     level: float = attrs.field(default=1, **checked(as_number, above=0))
+    >>> Index(2)
+    Index(level=2.0)
+    """
+
+    def convert(value: Any, field: Any) -> Any:
+        return None if optional and value is None else check(value, field.alias, **options)
+
+    return {"converter": attrs.Converter(convert, takes_field=True)}
