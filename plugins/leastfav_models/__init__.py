@@ -1,15 +1,15 @@
 """Models of how observations are produced, each evaluated at many parameter values at once."""
 
 import leastfav as lf
-from leastfav_models.curves import register_curves
+from leastfav_models.independent.location_scale import LocationScale
+from leastfav_models.independent.multiplicative import AdditiveMultiplicative
 from leastfav_models.latent.fresh import LatentVariable
 from leastfav_models.latent.shared import SharedLatent
-from leastfav_models.location_scale import LocationScale
 from leastfav_models.log_likelihood import LogLikelihood
-from leastfav_models.multiplicative import AdditiveMultiplicative
-from leastfav_models.regression import NonlinearRegression
-from leastfav_models.state_space import StateSpace
-from leastfav_models.statsmodels_adapter import Statsmodels
+from leastfav_models.regression.curves import register_curves
+from leastfav_models.regression.nonlinear import NonlinearRegression
+from leastfav_models.state_space.model import StateSpace
+from leastfav_models.state_space.statsmodels_adapter import Statsmodels
 
 __all__ = [
     "AdditiveMultiplicative",

@@ -9,7 +9,7 @@ import numpy as np
 import leastfav as lf
 from leastfav import toolkit
 from leastfav_models.cutoffs import gaussian_log_ratio
-from leastfav_models.independent import IidModel
+from leastfav_models.independent.model import IidModel
 from leastfav_models.inputs import Nodes, as_series, as_times, gather, slices
 from leastfav_models.latent.model import OBSERVATIONS_AT_ONCE, LatentModel
 from leastfav_models.latent.quadrature import Rule, log_sum

@@ -13,9 +13,9 @@ import numpy as np
 import leastfav as lf
 from leastfav import toolkit
 from leastfav_models.inputs import Nodes, as_size
-from leastfav_models.kalman.model import KalmanModel
-from leastfav_models.kalman.shapes import check_covariances
-from leastfav_models.kalman.systems import Dynamics, Systems
+from leastfav_models.state_space.kalman.model import KalmanModel
+from leastfav_models.state_space.kalman.shapes import check_covariances
+from leastfav_models.state_space.kalman.systems import Dynamics, Systems
 
 _MATRICES = ("transition", "state_cov", "state_intercept", "design", "obs_cov", "obs_intercept")
 _KINDS = {

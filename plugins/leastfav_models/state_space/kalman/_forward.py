@@ -7,8 +7,8 @@ at a time. So correlated noise and any pattern of gaps need no factorisation.
 from typing import Any
 
 import leastfav as lf
-from leastfav_models.kalman import _diffuse
-from leastfav_models.kalman._lanes import (
+from leastfav_models.state_space.kalman import _diffuse
+from leastfav_models.state_space.kalman._lanes import (
     Lanes,
     anywhere,
     block,

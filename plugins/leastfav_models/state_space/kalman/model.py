@@ -9,9 +9,9 @@ import numpy as np
 import leastfav as lf
 from leastfav import toolkit
 from leastfav_models.inputs import Nodes, as_times, gather
-from leastfav_models.kalman.filtering import Filtered, Purpose, filter_groups
-from leastfav_models.kalman.systems import Systems, simulate
 from leastfav_models.noise import Gaussian
+from leastfav_models.state_space.kalman.filtering import Filtered, Purpose, filter_groups
+from leastfav_models.state_space.kalman.systems import Systems, simulate
 
 _NODE_STEPS = 2_000_000
 """Parts are evaluated for this many nodes × steps at once, since they may vary with both."""

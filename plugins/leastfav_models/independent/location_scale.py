@@ -12,7 +12,7 @@ import numpy as np
 import leastfav as lf
 from leastfav import toolkit
 from leastfav_models.cutoffs import regression_cutoff
-from leastfav_models.independent import IidModel
+from leastfav_models.independent.model import IidModel
 from leastfav_models.inputs import Nodes, as_series, as_size, check_constants, part_field
 from leastfav_models.laws import ShiftedNoise
 from leastfav_models.noise import LOG_SQRT_2PI, Gaussian, Noise, as_noise

@@ -11,7 +11,7 @@ import leastfav as lf
 from leastfav import toolkit
 from leastfav_models.cutoffs import regression_cutoff
 from leastfav_models.functions import Function, function_or_part, parameters_of
-from leastfav_models.independent import IndependentModel, broadcast_moments
+from leastfav_models.independent.model import IndependentModel, broadcast_moments
 from leastfav_models.inputs import Nodes, check_constants
 from leastfav_models.laws import ShiftedNoise
 from leastfav_models.noise import Noise, as_noise

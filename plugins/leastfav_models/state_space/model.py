@@ -11,10 +11,10 @@ import numpy as np
 import leastfav as lf
 from leastfav import toolkit
 from leastfav_models.inputs import Nodes, as_size, part_field
-from leastfav_models.kalman import shapes
-from leastfav_models.kalman.model import KalmanModel, as_sample
-from leastfav_models.kalman.starts import require_fair_diffuse_start, stationary_start
-from leastfav_models.kalman.systems import Dynamics, Systems
+from leastfav_models.state_space.kalman import shapes
+from leastfav_models.state_space.kalman.model import KalmanModel, as_sample
+from leastfav_models.state_space.kalman.starts import require_fair_diffuse_start, stationary_start
+from leastfav_models.state_space.kalman.systems import Dynamics, Systems
 
 _STARTS = ("diffuse", "stationary")
 

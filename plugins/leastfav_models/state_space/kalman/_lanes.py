@@ -16,7 +16,7 @@ from numba import types
 from numba.core import cgutils
 from numba.extending import intrinsic, lower_builtin, models, register_model, type_callable
 
-from leastfav_models.kalman import WIDTH
+from leastfav_models.state_space.kalman import WIDTH
 
 Lanes: TypeAlias = Any
 """One such number, or an array of them."""

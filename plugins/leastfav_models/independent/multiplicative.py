@@ -12,7 +12,7 @@ import numpy as np
 import leastfav as lf
 from leastfav import toolkit
 from leastfav_models.cutoffs import gaussian_log_ratio
-from leastfav_models.independent import IidModel
+from leastfav_models.independent.model import IidModel
 from leastfav_models.inputs import (
     Nodes,
     as_series,

@@ -10,7 +10,14 @@ An equation is the row (constant, d coefficients). Row q of ``knowledge`` is an 
 nonzero coefficient is a 1 for unknown q, then its variance, and then 1 if it exists yet.
 """
 
-from leastfav_models.kalman._lanes import Lanes, anywhere, compiled, magnitude, spread, where
+from leastfav_models.state_space.kalman._lanes import (
+    Lanes,
+    anywhere,
+    compiled,
+    magnitude,
+    spread,
+    where,
+)
 
 _CANCELLED = 1e-11
 """A coefficient this small beside the terms that were summed to give it is zero."""

@@ -13,10 +13,10 @@ import numpy as np
 
 import leastfav as lf
 from leastfav_models.inputs import Nodes, slices
-from leastfav_models.kalman import WIDTH
-from leastfav_models.kalman.starts import Start, split_start
-from leastfav_models.kalman.systems import Dynamics, Systems
 from leastfav_models.noise import LOG_SQRT_2PI
+from leastfav_models.state_space.kalman import WIDTH
+from leastfav_models.state_space.kalman.starts import Start, split_start
+from leastfav_models.state_space.kalman.systems import Dynamics, Systems
 
 _GROUP_CELLS = 500_000
 
@@ -113,7 +113,7 @@ class Filtered:
 
     def _moments(self, times: Any, readout: lf.Array | None, *, smooth: bool) -> lf.Array:
         """Of ``readout`` × state, or of the state itself."""
-        from leastfav_models.kalman import _backward
+        from leastfav_models.state_space.kalman import _backward
 
         blocks, _, d, n, _ = self.history.loadings.shape
         size = self.y.shape[1] + n
@@ -198,7 +198,7 @@ def _filter(
     *,
     purpose: Purpose,
 ) -> Filtered:
-    from leastfav_models.kalman import _forward
+    from leastfav_models.state_space.kalman import _forward
 
     k, n, d = systems.channels, systems.states, len(start.states)
     size, group = k + n, nodes[rows]

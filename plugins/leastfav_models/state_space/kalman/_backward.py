@@ -8,8 +8,8 @@ the sample, and one for the loading of each diffuse unknown.
 from typing import Any
 
 import leastfav as lf
-from leastfav_models.kalman import _diffuse
-from leastfav_models.kalman._lanes import (
+from leastfav_models.state_space.kalman import _diffuse
+from leastfav_models.state_space.kalman._lanes import (
     Lanes,
     anywhere,
     block,

@@ -6,7 +6,7 @@ import numpy as np
 
 import leastfav as lf
 from leastfav_models.inputs import Nodes
-from leastfav_models.kalman.systems import Dynamics, Systems
+from leastfav_models.state_space.kalman.systems import Dynamics, Systems
 
 _DOUBLINGS = 36
 """A transition is stable if its power 2³⁶ vanishes: a spectral radius below about 1 − 3e-10."""

@@ -1,0 +1,1 @@
+"""Models whose observations are independent, given the parameters."""

@@ -1,0 +1,1 @@
+"""Models whose observations depend on known inputs."""
