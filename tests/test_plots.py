@@ -21,7 +21,7 @@ from leastfav import toolkit
 from leastfav.cli import demo, main
 from leastfav_conformity import EDF, ConformityMinimax, Likelihood
 from leastfav_conformity.plots import plot_edf, plot_prior
-from leastfav_conformity.surface import surface
+from leastfav_conformity.plots.surface import surface
 from leastfav_models import LocationScale, NonlinearRegression, StateSpace
 from leastfav_shrinkage import ConditionallyGaussian, Shrinkage
 from leastfav_shrinkage.plots import plot_improvement, plot_shrinkage

@@ -4,11 +4,13 @@ The method is that of "Minimax Estimation in Regression under Sample Conformity 
 """
 
 import leastfav as lf
-from leastfav_conformity import demos
-from leastfav_conformity.demos import example_data
-from leastfav_conformity.edf import EDF
+from leastfav_conformity.demos import reports
+from leastfav_conformity.demos.reports import example_data
 from leastfav_conformity.estimator import ConformityMinimax
-from leastfav_conformity.likelihood import Likelihood
+from leastfav_conformity.indices.edf import EDF
+from leastfav_conformity.indices.likelihood import Likelihood
+from leastfav_conformity.indices.sample_mean import SampleMean
+from leastfav_conformity.indices.scores import MomentBound, SetProbability, TransformedLikelihood
 from leastfav_conformity.results import (
     Band,
     ConformityEstimate,
@@ -17,8 +19,6 @@ from leastfav_conformity.results import (
     ParameterTable,
     SearchRecord,
 )
-from leastfav_conformity.sample_mean import SampleMean
-from leastfav_conformity.scores import MomentBound, SetProbability, TransformedLikelihood
 
 __all__ = [
     "EDF",
@@ -42,5 +42,5 @@ __all__ = [
 def leastfav_register(registry: lf.Registrar) -> None:
     registry.add("conformity_minimax", ConformityMinimax)
     registry.add("moment_bound", MomentBound)
-    for demo in demos.nile, demos.kalman, demos.multiplicative:
+    for demo in reports.nile, reports.kalman, reports.multiplicative:
         registry.add_demo(demo.__name__, demo)

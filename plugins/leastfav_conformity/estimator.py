@@ -8,11 +8,12 @@ import attrs
 
 import leastfav as lf
 from leastfav import checks, toolkit
-from leastfav_conformity import bands, finite
-from leastfav_conformity.continuous import exchange
-from leastfav_conformity.continuous.landscape import BoxLandscape
-from leastfav_conformity.levels import with_level
-from leastfav_conformity.likelihood import Likelihood
+from leastfav_conformity import finite
+from leastfav_conformity.box import exchange
+from leastfav_conformity.box.likelihood_on_box import LikelihoodOnBox
+from leastfav_conformity.indices.levels import with_level
+from leastfav_conformity.indices.likelihood import Likelihood
+from leastfav_conformity.intervals import bands
 from leastfav_conformity.problem import Accuracy
 from leastfav_conformity.results import Band, ConformityEstimate, ConformityPath
 from leastfav_conformity.solver.active_set import maximize
@@ -119,13 +120,19 @@ class ConformityMinimax(lf.Estimator):
         chosen.check(self.model)
         return bands.band(self.model, y, self.uncertainty, self.conformity, chosen, level)
 
+    def explain(self, y: Any, result: ConformityEstimate) -> "list[lf.plots.Panel]":
+        """Panels that draw ``result``, and how this estimator came to it."""
+        from leastfav_conformity.plots.figures import explanations
+
+        return explanations(self, y, result)
+
     def _solve(
         self, y: Any, variants: Sequence[Sequence[lf.ConformityIndex]]
     ) -> list[ConformityEstimate]:
         backend = maximize if self.solver is None else partial(maximize_with, self.solver)
         accuracy = Accuracy(self.tol, self.max_iterations, backend)
         if isinstance(self.uncertainty, lf.Box):
-            landscape = BoxLandscape.of(self.model, y, self.uncertainty)
+            likelihood = LikelihoodOnBox.of(self.model, y, self.uncertainty)
             given = self.target, accuracy, checks.labels_of(y)
-            return [exchange.solve(landscape, indices, *given) for indices in variants]
+            return [exchange.solve(likelihood, indices, *given) for indices in variants]
         return finite.solve(self.model, y, self.uncertainty, variants, self.target, accuracy)

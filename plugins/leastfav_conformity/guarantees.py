@@ -5,7 +5,7 @@ from typing import Literal
 
 import leastfav as lf
 from leastfav import toolkit
-from leastfav_conformity.levels import percent
+from leastfav_conformity.indices.levels import percent
 
 
 def combined_confidence(constraints: Sequence[lf.Constraint]) -> float | None:

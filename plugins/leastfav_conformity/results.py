@@ -120,9 +120,7 @@ class ConformityEstimate(lf.Estimate):
         return lf.plots.Limits.around(self.value, errors, _WORST_ERROR)
 
     def panels(self, estimator: Any = None, y: Any = None) -> list[lf.plots.Panel]:
-        from leastfav_conformity.plots import explanations
-
-        return explanations(estimator, y, self)
+        return estimator.explain(y, self) if hasattr(estimator, "explain") else [self.plot]
 
     def facts(self) -> Mapping[str, object]:
         lower = toolkit.format_bound(self.risk_lower, upper=False)

@@ -1,23 +1,39 @@
-"""The plots that need the estimator and the sample as well as a result."""
+"""The least favorable prior over the likelihood, and the EDF in its band."""
+
+from __future__ import annotations
 
 from collections.abc import Sequence
 from contextlib import suppress
 from functools import partial
-from typing import Any
+from typing import Any, Protocol, runtime_checkable
 
 import attrs
 import numpy as np
 
 import leastfav as lf
 from leastfav import Array, toolkit
-from leastfav_conformity import edf
-from leastfav_conformity.estimator import ConformityMinimax
-from leastfav_conformity.results import ConformityEstimate, LeastFavorable
-from leastfav_conformity.surface import DEPTH, Surface, surface
+from leastfav_conformity.indices import edf
+from leastfav_conformity.plots.surface import DEPTH, Surface, surface
+from leastfav_conformity.results import Band, ConformityEstimate, LeastFavorable
 
 _PRIOR, _POSTERIOR = "least favorable prior", "its posterior"
 _LEVELS = [-DEPTH, -6, -4, -3, -2, -1, -0.5, 0]
 _MAX_ATOM_CURVES = 8
+
+
+@runtime_checkable
+class ConformityMinimax(Protocol):
+    """What the plots ask of the estimator."""
+
+    @property
+    def model(self) -> lf.ParametricModel: ...
+    @property
+    def uncertainty(self) -> Any: ...
+    @property
+    def conformity(self) -> tuple[lf.ConformityIndex, ...]: ...
+    def estimate(self, y: Any) -> ConformityEstimate: ...
+    def band(self, y: Any) -> Band: ...
+    def explain(self, y: Any, result: ConformityEstimate) -> list[lf.plots.Panel]: ...
 
 
 def plot_prior(
@@ -108,10 +124,10 @@ def plot_edf(
     return lf.plots.finish(ax, "y", "share at or below")
 
 
-def explanations(estimator: Any, y: Any, result: ConformityEstimate) -> list[lf.plots.Panel]:
+def explanations(
+    estimator: ConformityMinimax, y: Any, result: ConformityEstimate
+) -> list[lf.plots.Panel]:
     """The estimate, and the plots that tell how ``estimator`` came to it."""
-    if not isinstance(estimator, ConformityMinimax):
-        return [result.plot]
     shaded: lf.Estimate = result
     if result.limits() is None:
         with suppress(lf.InputError):  # the band's own tests may need a finer grid

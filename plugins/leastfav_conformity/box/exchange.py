@@ -1,4 +1,4 @@
-"""Solve on the pool, add the box's worst points for that answer, and repeat until none is worse."""
+"""Solve on the candidates, add the worst points for that answer, and repeat until none is worse."""
 
 from collections.abc import Sequence
 
@@ -7,8 +7,8 @@ import numpy as np
 
 import leastfav as lf
 from leastfav import Array, toolkit
-from leastfav_conformity.continuous.landscape import BoxLandscape
-from leastfav_conformity.continuous.pool import Pool
+from leastfav_conformity.box.candidates import Candidates
+from leastfav_conformity.box.likelihood_on_box import LikelihoodOnBox
 from leastfav_conformity.guarantees import guarantee
 from leastfav_conformity.problem import Accuracy, Claim, Problem, TargetTable
 from leastfav_conformity.results import ConformityEstimate, SearchRecord
@@ -19,47 +19,51 @@ _PATIENCE = 4
 
 
 def solve(
-    landscape: BoxLandscape,
+    likelihood: LikelihoodOnBox,
     indices: Sequence[lf.ConformityIndex],
     target: lf.Target,
     accuracy: Accuracy,
     sample: toolkit.Labels,
 ) -> ConformityEstimate:
-    pool, box = Pool(landscape, indices), landscape.survey.cube.box
-    pool.reach_out()
+    candidates, box = Candidates(likelihood, indices), likelihood.survey.cube.box
+    candidates.reach_out()
 
     def pose() -> Problem:
-        table = TargetTable(target, pool.evaluation, pool.kept)
-        return Problem(table, pool.constraints, accuracy, "Check the model, or widen the box.")
+        table = TargetTable(target, candidates.evaluation, candidates.kept)
+        return Problem(
+            table, candidates.constraints, accuracy, "Check the model, or widen the box."
+        )
 
     # Climbing does the work where all is smooth. Scattering then checks it, and takes over if not.
     problem, change, rounds = pose(), 1.0, 0
-    climbing, patience = True, 1 if pool.is_smooth else _PATIENCE
-    owed = patience if pool.cube.dim else 0  # rounds of scattering that must still find nothing
+    climbing, patience = True, 1 if candidates.is_smooth else _PATIENCE
+    owed = (
+        patience if candidates.cube.dim else 0
+    )  # rounds of scattering that must still find nothing
     while owed and rounds < min(_MAX_ROUNDS, accuracy.max_iterations):
         rounds += 1
         if climbing:
-            _climb(pool, problem, afresh=change > 0.01)
+            _climb(candidates, problem, afresh=change > 0.01)
         else:
-            atoms = [pool.extremes(), *(claim.worst.atoms for claim in problem.claims)]
-            pool.scatter(
-                np.unique(np.concatenate(atoms)), (4 if patience == 1 else 16) * pool.cube.dim
+            atoms = [candidates.extremes(), *(claim.worst.atoms for claim in problem.claims)]
+            candidates.scatter(
+                np.unique(np.concatenate(atoms)), (4 if patience == 1 else 16) * candidates.cube.dim
             )
         enlarged = pose()
         change = _change(problem, enlarged)
         settled = change <= accuracy.tol * (2 if patience == 1 else 10)
         if climbing:
-            climbing = not settled and (pool.is_smooth or rounds < 3)
+            climbing = not settled and (candidates.is_smooth or rounds < 3)
         elif settled:
             owed -= 1
         else:
-            climbing, owed, patience = pool.is_smooth, _PATIENCE, _PATIENCE
+            climbing, owed, patience = candidates.is_smooth, _PATIENCE, _PATIENCE
         if owed:  # the last round only confirms the answer that it failed to beat
             problem = enlarged
 
     record = SearchRecord(
         nodes=len(problem.evaluation.nodes),
-        evaluations=pool.cube.evaluations,
+        evaluations=candidates.cube.evaluations,
         rounds=rounds,
         last_change=change if rounds else 0.0,
     )
@@ -86,12 +90,14 @@ def _change(problem: Problem, enlarged: Problem) -> float:
     return float(max(changes))
 
 
-def _climb(pool: Pool, problem: Problem, *, afresh: bool) -> None:
+def _climb(candidates: Candidates, problem: Problem, *, afresh: bool) -> None:
     """Seek each claim's worst points. Pointwise, a parameter's are the ends already reached."""
-    claims = [c for c in problem.claims[: 1 if pool.is_pointwise else None] if c.worst.bound > 0]
+    claims = [
+        c for c in problem.claims[: 1 if candidates.is_pointwise else None] if c.worst.bound > 0
+    ]
     if not claims:
         return
-    starts = [_leaders(pool, problem, claim, afresh) for claim in claims]
+    starts = [_leaders(candidates, problem, claim, afresh) for claim in claims]
     owners = np.repeat(np.arange(len(claims)), [len(points) for points in starts])
 
     def gain(points: Array, evaluation: lf.Evaluation, climbers: Indices) -> Array:
@@ -103,25 +109,25 @@ def _climb(pool: Pool, problem: Problem, *, afresh: bool) -> None:
         return gains
 
     prices = np.array([claim.worst.price / claim.worst.bound for claim in claims])
-    pool.push(gain, np.vstack(starts), prices[owners])
+    candidates.push(gain, np.vstack(starts), prices[owners])
 
 
-def _leaders(pool: Pool, problem: Problem, claim: Claim, afresh: bool) -> Array:
-    """The nearly worst points of the pool for one claim, no two of them close together.
+def _leaders(candidates: Candidates, problem: Problem, claim: Claim, afresh: bool) -> Array:
+    """The nearly worst points of the candidates for one claim, no two of them close together.
 
     Once the answer has nearly stopped moving, so have they, and earlier summits are enough.
     """
-    kept = pool.kept.nonzero()[0]
+    kept = candidates.kept.nonzero()[0]
     if not afresh:
-        kept = np.intersect1d(kept, [*pool.summits, *claim.worst.atoms])
+        kept = np.intersect1d(kept, [*candidates.summits, *claim.worst.atoms])
     scores = problem.table.loss(claim.axis, claim.estimate, kept)
-    scores = scores - pool.surcharge(claim.worst.price, pool.log_likelihood[kept])
+    scores = scores - candidates.surcharge(claim.worst.price, candidates.log_likelihood[kept])
     ranked = np.argsort(-scores)[: max(1, int((scores > 0.6 * scores.max()).sum()))]
-    points = pool.points[kept[ranked]]
+    points = candidates.points[kept[ranked]]
     scaled = points / np.maximum(np.ptp(points, axis=0), 1e-12)
     leaders: list[int] = []
     far = np.ones(len(points), dtype=bool)
-    while far.any() and len(leaders) < 2 + pool.cube.dim * (claim.axis is None) * 2:
+    while far.any() and len(leaders) < 2 + candidates.cube.dim * (claim.axis is None) * 2:
         leaders.append(int(far.argmax()))
         far &= np.abs(scaled - scaled[leaders[-1]]).max(axis=1) > 0.3
-    return np.unique(np.vstack([pool.points[claim.worst.atoms], points[leaders]]), axis=0)
+    return np.unique(np.vstack([candidates.points[claim.worst.atoms], points[leaders]]), axis=0)

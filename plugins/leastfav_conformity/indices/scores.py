@@ -9,7 +9,7 @@ import numpy as np
 
 import leastfav as lf
 from leastfav import Array, checks, toolkit
-from leastfav_conformity.levels import BundledIndex, as_ratio, between
+from leastfav_conformity.indices.levels import BundledIndex, as_ratio, between
 
 
 def _as_at_least(value: Any) -> float | None:

@@ -6,9 +6,9 @@ import numpy as np
 
 import leastfav as lf
 from leastfav import Array, toolkit
-from leastfav_conformity.continuous.ascent import Gain, Tests
-from leastfav_conformity.continuous.landscape import BoxLandscape
-from leastfav_conformity.likelihood import Likelihood, PinnedLikelihood
+from leastfav_conformity.box.ascent import Gain, Tests
+from leastfav_conformity.box.likelihood_on_box import LikelihoodOnBox
+from leastfav_conformity.indices.likelihood import Likelihood, PinnedLikelihood
 from leastfav_conformity.problem import constraints_of
 from leastfav_conformity.solver.cuts import Indices
 from leastfav_conformity.solver.region import supported
@@ -16,12 +16,12 @@ from leastfav_conformity.solver.region import supported
 _CROWD = 4000  # past this many added points, those that carry no weight are dropped
 
 
-class Pool:
+class Candidates:
     """Points of the cube with their likelihoods, and the indices' constraints on them."""
 
-    def __init__(self, landscape: BoxLandscape, indices: Sequence[lf.ConformityIndex]) -> None:
-        self.survey, self.cube = landscape.survey, landscape.survey.cube
-        self.indices = [i.pinned(landscape) if isinstance(i, Likelihood) else i for i in indices]
+    def __init__(self, likelihood: LikelihoodOnBox, indices: Sequence[lf.ConformityIndex]) -> None:
+        self.survey, self.cube = likelihood.survey, likelihood.survey.cube
+        self.indices = [i.pinned(likelihood) if isinstance(i, Likelihood) else i for i in indices]
         self.points, self.log_likelihood = self.survey.points, self.survey.log_likelihood
         self.rng = np.random.default_rng(0)
         self.summits: list[int] = []

@@ -11,9 +11,10 @@ import numpy as np
 
 import leastfav as lf
 from leastfav import Array, checks, toolkit
-from leastfav_conformity.landscape import CALIBRATIONS, Landscape, log_average
-from leastfav_conformity.levels import BundledIndex, as_confidence, as_ratio, percent
-from leastfav_conformity.scores import SetProbability, TransformedLikelihood
+from leastfav_conformity.indices.calibration import CALIBRATIONS
+from leastfav_conformity.indices.levels import BundledIndex, as_confidence, as_ratio, percent
+from leastfav_conformity.indices.likelihood_on_set import LikelihoodOnSet, log_average
+from leastfav_conformity.indices.scores import SetProbability, TransformedLikelihood
 
 
 def _as_log_level(value: Any) -> float | None:
@@ -106,24 +107,24 @@ class Likelihood(BundledIndex):
             self.reference.check_names(model.parameters)
 
     def constraint_on(self, evaluation: lf.Evaluation) -> lf.Constraint:
-        return self.pinned(Landscape(evaluation)).constraint_on(evaluation)
+        return self.pinned(LikelihoodOnSet(evaluation)).constraint_on(evaluation)
 
     def value_on(self, evaluation: lf.Evaluation, prior: Array) -> float:
         if self.pointwise:
             return float(evaluation.log_likelihood[prior > 0].min())
         return log_average(evaluation.log_likelihood, prior)
 
-    def pinned(self, landscape: Landscape) -> "PinnedLikelihood":
+    def pinned(self, likelihood: LikelihoodOnSet) -> "PinnedLikelihood":
         """This index with its level worked out once, so that it stays put as nodes are added."""
-        best, exact = landscape.best, True
+        best, exact = likelihood.best, True
         setting: Callable[[float], tuple[str, float]]
         if self.confidence is not None:
             law = CALIBRATIONS[self.calibration or "formula"]
-            level, exact = law(landscape, self.confidence)
+            level, exact = law(likelihood, self.confidence)
             description = f"the likelihood-ratio test at {percent(self.confidence)}"
-            setting = partial(_confidence_for, lambda c: law(landscape, c)[0] - level)
+            setting = partial(_confidence_for, lambda c: law(likelihood, c)[0] - level)
         elif self.ratio is not None:
-            worst = landscape.worst
+            worst = likelihood.worst
             with np.errstate(divide="ignore"):
                 level = float(
                     np.logaddexp(np.log(self.ratio) + best, np.log1p(-self.ratio) + worst)
@@ -132,20 +133,20 @@ class Likelihood(BundledIndex):
             description = f"the likelihood constraint at ratio {self.ratio:.10g}"
             setting = partial(_ratio_for, worst - best, level - best)
         else:
-            level = self._given_level(landscape)
+            level = self._given_level(likelihood)
             description = f"the likelihood constraint at log level {level:.7g}"
             setting = partial(self._given_setting, level)
         notes = {"description": description, "confidence": self.confidence, "exact": exact}
         return PinnedLikelihood(level, bool(self.pointwise), notes | {"setting": setting})
 
-    def _given_level(self, landscape: Landscape) -> float:
+    def _given_level(self, likelihood: LikelihoodOnSet) -> float:
         if self.log_level is not None:
             return self.log_level
         if self.level is not None:
             return math.log(self.level) if self.level else -math.inf
         if self.guess is not None:
-            return math.log(self.factor or 1) + landscape.log_evidence_of(self.guess)
-        return math.log(self.factor or 1) + landscape.log_evidence(self.reference)
+            return math.log(self.factor or 1) + likelihood.log_evidence_of(self.guess)
+        return math.log(self.factor or 1) + likelihood.log_evidence(self.reference)
 
     def _given_setting(self, level: float, amount: float) -> tuple[str, float]:
         if self.log_level is not None:

@@ -8,7 +8,13 @@ import numpy as np
 
 import leastfav as lf
 from leastfav import Array, toolkit
-from leastfav_conformity.levels import BundledIndex, as_confidence, as_ratio, between, percent
+from leastfav_conformity.indices.levels import (
+    BundledIndex,
+    as_confidence,
+    as_ratio,
+    between,
+    percent,
+)
 
 
 @attrs.frozen(eq=False, kw_only=True, repr=False)

@@ -25,7 +25,7 @@ def example_data(name: str) -> Array:
     """
     if name not in (names := ("nile", "kalman", "multiplicative")):
         raise toolkit.unknown_name("example", name, names)
-    lines = (files("leastfav_conformity") / "data" / f"{name}.csv").read_text("utf-8").splitlines()
+    lines = (files(__package__) / "data" / f"{name}.csv").read_text("utf-8").splitlines()
     return np.loadtxt(lines, delimiter=",", skiprows=1, usecols=-1)
 
 

@@ -8,7 +8,13 @@ import numpy as np
 
 import leastfav as lf
 from leastfav import Array, checks
-from leastfav_conformity.levels import BundledIndex, as_confidence, as_ratio, between, percent
+from leastfav_conformity.indices.levels import (
+    BundledIndex,
+    as_confidence,
+    as_ratio,
+    between,
+    percent,
+)
 from leastfav_conformity.solver.room import least_excess
 
 MIN_GAP = 1e-4

@@ -14,12 +14,12 @@ import numpy as np
 import leastfav as lf
 from leastfav import Array
 from leastfav_conformity import finite
-from leastfav_conformity.continuous.landscape import BoxLandscape
-from leastfav_conformity.continuous.pool import Pool
+from leastfav_conformity.box.candidates import Candidates
+from leastfav_conformity.box.likelihood_on_box import LikelihoodOnBox
 from leastfav_conformity.contradiction import contradiction
 from leastfav_conformity.guarantees import band_guarantee
-from leastfav_conformity.levels import BundledIndex
-from leastfav_conformity.likelihood import Likelihood
+from leastfav_conformity.indices.levels import BundledIndex
+from leastfav_conformity.indices.likelihood import Likelihood
 from leastfav_conformity.problem import TargetTable, constraints_of
 from leastfav_conformity.results import Band
 from leastfav_conformity.solver.cuts import Indices
@@ -38,8 +38,8 @@ def band(
     level: float,
 ) -> Band:
     if isinstance(where, lf.Box):
-        landscape = BoxLandscape.of(model, y, where)
-        evaluation = landscape.evaluation
+        likelihood = LikelihoodOnBox.of(model, y, where)
+        evaluation = likelihood.evaluation
     else:
         evaluation = lf.Evaluation.on(model, y, where, by="ConformityMinimax")
     best = np.arange(len(evaluation.nodes)) == evaluation.best_node()
@@ -49,9 +49,13 @@ def band(
     for own_error in (0, (1 - level) / 2)[bool(at_best.moments.variance.any()) :]:
         tests = _tests(indices, 1 - level - own_error)
         if isinstance(where, lf.Box):
-            pool = Pool(landscape, tests)
-            _trace(pool, target, own_error)
-            evaluation, constraints, kept = pool.evaluation, pool.constraints, pool.kept
+            candidates = Candidates(likelihood, tests)
+            _trace(candidates, target, own_error)
+            evaluation, constraints, kept = (
+                candidates.evaluation,
+                candidates.constraints,
+                candidates.kept,
+            )
         else:
             constraints = constraints_of(tests, evaluation)
             kept = finite.reach(where, constraints, evaluation)
@@ -89,28 +93,28 @@ def _limits(moments: lf.Moments, error: float) -> Array:
     return np.hstack([-mean - low * spread, mean + high * spread])
 
 
-def _trace(pool: Pool, target: lf.Target, error: float) -> None:
+def _trace(candidates: Candidates, target: lf.Target, error: float) -> None:
     """Climb toward each limit. A long target shares its extremes, so a sample of them may do."""
 
-    def limits_on_pool() -> Array:
-        return _limits(TargetTable(target, pool.evaluation, pool.kept).moments, error)
+    def limits_on_candidates() -> Array:
+        return _limits(TargetTable(target, candidates.evaluation, candidates.kept).moments, error)
 
     def gain(points: Array, evaluation: lf.Evaluation, climbers: Indices) -> Array:
         chosen = wave[climbers]
         own = _limits(target.moments(evaluation), error)[np.arange(len(points)), chosen]
         return np.asarray(4 * (own - reached[chosen]) / spans[chosen])
 
-    pool.reach_out()
-    if not (pool.cube.dim and pool.kept.any()):
+    candidates.reach_out()
+    if not (candidates.cube.dim and candidates.kept.any()):
         return
-    limits = limits_on_pool()
+    limits = limits_on_candidates()
     waiting = np.random.default_rng(0).permutation(limits.shape[1])
     quiet = 0
     while len(waiting) and quiet < 2:
         wave, waiting = waiting[:_WAVE], waiting[_WAVE:]
         reached, spans = limits.max(axis=0), np.ptp(limits, axis=0) + 1e-300
-        starts = pool.points[pool.kept][limits[:, wave].argmax(axis=0)]
-        pool.push(gain, starts, np.zeros(len(starts)))
-        limits = limits_on_pool()
+        starts = candidates.points[candidates.kept][limits[:, wave].argmax(axis=0)]
+        candidates.push(gain, starts, np.zeros(len(starts)))
+        limits = limits_on_candidates()
         widths = np.tile(np.add(*np.split(reached, 2)), 2)
         quiet = quiet + 1 if (limits.max(axis=0) - reached <= _SETTLED * widths).all() else 0

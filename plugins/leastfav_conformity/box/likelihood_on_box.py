@@ -8,7 +8,11 @@ import numpy as np
 
 import leastfav as lf
 from leastfav import Array, toolkit
-from leastfav_conformity.landscape import Landscape, log_average, reference_weights
+from leastfav_conformity.indices.likelihood_on_set import (
+    LikelihoodOnSet,
+    log_average,
+    reference_weights,
+)
 
 _NEGLIGIBLE_DROP = 40
 _SPREADS = (1.2, 4.0)
@@ -16,11 +20,11 @@ _DRAWS = 1024
 
 
 @attrs.frozen(eq=False)
-class BoxLandscape(Landscape):
+class LikelihoodOnBox(LikelihoodOnSet):
     survey: toolkit.Survey
 
     @classmethod
-    def of(cls, model: lf.ParametricModel, y: Any, box: lf.Box) -> "BoxLandscape":
+    def of(cls, model: lf.ParametricModel, y: Any, box: lf.Box) -> "LikelihoodOnBox":
         survey = toolkit.maximize_likelihood(model, y, box)
         return cls(survey.evaluation, survey)
 

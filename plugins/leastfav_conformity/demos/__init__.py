@@ -1,0 +1,1 @@
+"""The examples behind ``leastfav demo``, and their data."""

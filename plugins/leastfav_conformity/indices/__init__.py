@@ -1,0 +1,1 @@
+"""The bundled conformity indices, and how their levels are set."""

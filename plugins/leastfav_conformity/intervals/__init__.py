@@ -1,0 +1,1 @@
+"""Limits for each entry of a target."""
