@@ -5,14 +5,14 @@ from typing import TYPE_CHECKING, Any
 import leastfav as lf
 from leastfav import toolkit
 from leastfav_wasserstein.ball import Origin, WassersteinBall
-from leastfav_wasserstein.demo import saddle_demo
+from leastfav_wasserstein.demos.saddle import saddle_demo
+from leastfav_wasserstein.estimator import WassersteinEstimate, WassersteinMinimax
 from leastfav_wasserstein.filtering.estimator import RobustKalmanFilter
 from leastfav_wasserstein.filtering.series import FilterEstimate
 from leastfav_wasserstein.filtering.tracker import StepEstimate, Tracker
 from leastfav_wasserstein.filtering.tracking import tracking_demo
 from leastfav_wasserstein.filtering.updates import Update
 from leastfav_wasserstein.gaussian import Gaussian
-from leastfav_wasserstein.minimax import WassersteinEstimate, WassersteinMinimax
 from leastfav_wasserstein.path import WassersteinPath
 from leastfav_wasserstein.saddle import Verdict
 from leastfav_wasserstein.solution import WassersteinSolution

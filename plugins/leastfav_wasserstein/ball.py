@@ -11,8 +11,8 @@ import numpy as np
 import leastfav as lf
 from leastfav import toolkit
 from leastfav_wasserstein.gaussian import Gaussian
-from leastfav_wasserstein.matrices import EPSILON
-from leastfav_wasserstein.samples import Samples
+from leastfav_wasserstein.radii.samples import Samples
+from leastfav_wasserstein.solver.matrices import EPSILON
 
 
 @attrs.frozen(eq=False, kw_only=True)

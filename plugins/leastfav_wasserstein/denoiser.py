@@ -9,8 +9,8 @@ from sklearn.utils.validation import check_is_fitted, validate_data
 
 import leastfav as lf
 from leastfav_wasserstein.ball import WassersteinBall
-from leastfav_wasserstein.minimax import WassersteinMinimax
-from leastfav_wasserstein.samples import Samples
+from leastfav_wasserstein.estimator import WassersteinMinimax
+from leastfav_wasserstein.radii.samples import Samples
 
 
 class RobustDenoiser(OneToOneFeatureMixin, TransformerMixin, BaseEstimator):  # type: ignore[misc]

@@ -13,7 +13,7 @@ from leastfav import toolkit
 from leastfav_wasserstein import plots
 from leastfav_wasserstein.problem import Problem
 from leastfav_wasserstein.solution import WassersteinSolution
-from leastfav_wasserstein.starts import Start
+from leastfav_wasserstein.solver.starts import Start
 
 _NEAR = 2.1
 """The largest ratio between radii at which a solution is a better start than none."""

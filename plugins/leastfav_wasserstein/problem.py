@@ -7,9 +7,9 @@ import numpy as np
 
 import leastfav as lf
 from leastfav_wasserstein.ball import WassersteinBall
-from leastfav_wasserstein.game import Game
-from leastfav_wasserstein.solver import MAX_ITERATIONS, Certificate, solve
-from leastfav_wasserstein.starts import Start
+from leastfav_wasserstein.solver.game import Game
+from leastfav_wasserstein.solver.solve import MAX_ITERATIONS, Certificate, solve
+from leastfav_wasserstein.solver.starts import Start
 
 MAX_DIM = 3_000
 

@@ -8,11 +8,11 @@ import attrs
 import numpy as np
 
 import leastfav as lf
-from leastfav_wasserstein.game import Game
-from leastfav_wasserstein.matrices import compressed, side_by_side
 from leastfav_wasserstein.problem import Problem
-from leastfav_wasserstein.solver import Certificate
-from leastfav_wasserstein.starts import Start
+from leastfav_wasserstein.solver.game import Game
+from leastfav_wasserstein.solver.matrices import compressed, side_by_side
+from leastfav_wasserstein.solver.solve import Certificate
+from leastfav_wasserstein.solver.starts import Start
 
 ANSWERS = {True: "yes", False: "no", None: "too close to call"}
 _TIGHT, _TIGHTEST = 1e-10, 1e-13

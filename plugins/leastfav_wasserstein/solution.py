@@ -15,7 +15,7 @@ from leastfav_wasserstein import plots, saddle, worst_case
 from leastfav_wasserstein.ball import provenance
 from leastfav_wasserstein.gaussian import Gaussian
 from leastfav_wasserstein.problem import Problem
-from leastfav_wasserstein.solver import Certificate
+from leastfav_wasserstein.solver.solve import Certificate
 
 
 @attrs.frozen(eq=False, kw_only=True)
@@ -137,7 +137,7 @@ class WassersteinSolution(lf.Readable, lf.Record):
 
     def plot(self, ax: lf.plots.Axes | None = None) -> lf.plots.Axes:
         """Each coordinate's standard deviation: nominal, and least favorable."""
-        return plots.spreads(self, ax)
+        return plots.spreads(self.problem, self.least_favorable, ax)
 
     def plot_saddle_region(
         self, ax: lf.plots.Axes | None = None, *, signal_radii: Any = None

@@ -7,11 +7,11 @@ import attrs
 import numpy as np
 
 import leastfav as lf
-from leastfav_wasserstein.game import Game, Source
 from leastfav_wasserstein.gaussian import Gaussian
-from leastfav_wasserstein.matrices import ratio, squares
 from leastfav_wasserstein.problem import Problem, as_matrix
-from leastfav_wasserstein.solver import Certificate
+from leastfav_wasserstein.solver.game import Game, Source
+from leastfav_wasserstein.solver.matrices import ratio, squares
+from leastfav_wasserstein.solver.solve import Certificate
 
 _CANDIDATES = 64
 _ASCENT_STEPS = 100

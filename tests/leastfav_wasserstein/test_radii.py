@@ -13,8 +13,8 @@ from sklearn.covariance import ledoit_wolf
 import leastfav as lf
 from leastfav_wasserstein import Gaussian, WassersteinBall, WassersteinMinimax
 from leastfav_wasserstein.demo import random_problem
-from leastfav_wasserstein.lattice import best_radii
-from leastfav_wasserstein.samples import Samples
+from leastfav_wasserstein.radii.samples import Samples
+from leastfav_wasserstein.radii.search import best_radii
 from tests.leastfav_wasserstein import oracles
 
 IDENTITY = lf.LinearModel(np.eye(3))

@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 
 import leastfav as lf
-from leastfav_wasserstein.demo import saddle_demo
+from leastfav_wasserstein.demos.saddle import saddle_demo
 from tests.leastfav_wasserstein import oracles
 from tests.leastfav_wasserstein.problems import few_samples, mild, paper, scalar
 

@@ -4,7 +4,7 @@ import pytest
 
 import leastfav as lf
 from leastfav import toolkit
-from leastfav_wasserstein import semidefinite
+from leastfav_wasserstein.solver import semidefinite
 from tests.leastfav_wasserstein.problems import mild, paper, scalar
 
 

@@ -8,9 +8,9 @@ import numpy as np
 import pytest
 from threadpoolctl import threadpool_info, threadpool_limits
 
-from leastfav_wasserstein.kronecker import KroneckerSum, NewtonSystem
-from leastfav_wasserstein.solver import solve
-from leastfav_wasserstein.starts import Start
+from leastfav_wasserstein.solver.kronecker import KroneckerSum, NewtonSystem
+from leastfav_wasserstein.solver.solve import solve
+from leastfav_wasserstein.solver.starts import Start
 from tests.leastfav_wasserstein.problems import awkward, few_samples, paper, rotation
 
 SEEDS = range(1_000) if os.environ.get("LEASTFAV_ALL_SEEDS") else range(0, 1_000, 5)

@@ -16,7 +16,7 @@ from leastfav_wasserstein.filtering._small import (
     side_by_side,
     times,
 )
-from leastfav_wasserstein.matrices import EPSILON
+from leastfav_wasserstein.solver.matrices import EPSILON
 
 
 class Source(NamedTuple):

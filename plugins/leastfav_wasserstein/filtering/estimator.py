@@ -13,9 +13,9 @@ from leastfav_wasserstein.filtering.series import FilterEstimate
 from leastfav_wasserstein.filtering.steady import settle
 from leastfav_wasserstein.filtering.tracker import Tracker, check_controls, check_length
 from leastfav_wasserstein.filtering.updates import Update, Updater
-from leastfav_wasserstein.lattice import SEARCH_TOL, best_radii
-from leastfav_wasserstein.matrices import ratio
-from leastfav_wasserstein.solver import MAX_ITERATIONS, TOL
+from leastfav_wasserstein.radii.search import SEARCH_TOL, best_radii
+from leastfav_wasserstein.solver.matrices import ratio
+from leastfav_wasserstein.solver.solve import MAX_ITERATIONS, TOL
 
 _MATRICES = "transition", "process_cov", "observation", "noise_cov"
 

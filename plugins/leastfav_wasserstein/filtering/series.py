@@ -12,9 +12,9 @@ from numpy.typing import NDArray
 
 import leastfav as lf
 from leastfav import toolkit
-from leastfav_wasserstein import plots
 from leastfav_wasserstein.filtering.spread import Spread, compiled, factor_of
 from leastfav_wasserstein.filtering.updates import Update, Updater
+from leastfav_wasserstein.plots import filtering as plots
 
 Indices = NDArray[np.intp]
 

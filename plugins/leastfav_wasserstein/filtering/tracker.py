@@ -11,10 +11,10 @@ import numpy as np
 
 import leastfav as lf
 from leastfav import toolkit
-from leastfav_wasserstein import plots
 from leastfav_wasserstein.filtering.series import at
 from leastfav_wasserstein.filtering.spread import Spread, factor_of
 from leastfav_wasserstein.filtering.updates import Update, Updater, remember
+from leastfav_wasserstein.plots import filtering as plots
 
 
 @attrs.frozen(eq=False, kw_only=True)

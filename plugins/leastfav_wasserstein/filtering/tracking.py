@@ -11,8 +11,8 @@ import numpy as np
 
 import leastfav as lf
 from leastfav import toolkit
-from leastfav_wasserstein import plots
 from leastfav_wasserstein.filtering.estimator import RobustKalmanFilter
+from leastfav_wasserstein.plots import filtering as plots
 
 TRANSITION = np.array([[0.9802, 0.0196], [0, 0.9802]])
 PROCESS_COV = np.array([[1.9608, 0.0195], [0.0195, 1.9605]])

@@ -9,10 +9,10 @@ import numpy as np
 import leastfav as lf
 from leastfav import toolkit
 from leastfav_wasserstein.filtering.spread import Spread, compiled
-from leastfav_wasserstein.game import Attack, Game, Source
-from leastfav_wasserstein.matrices import side_by_side
-from leastfav_wasserstein.solver import Certificate, solve
-from leastfav_wasserstein.starts import Start
+from leastfav_wasserstein.solver.game import Attack, Game, Source
+from leastfav_wasserstein.solver.matrices import side_by_side
+from leastfav_wasserstein.solver.solve import Certificate, solve
+from leastfav_wasserstein.solver.starts import Start
 
 _EXACT = 1e-13
 """The resolution of the ordinary Kalman filter's covariances."""

@@ -11,13 +11,14 @@ import numpy as np
 
 import leastfav as lf
 from leastfav import toolkit
-from leastfav_wasserstein import plots, saddle, semidefinite, worst_case
+from leastfav_wasserstein import plots, saddle, worst_case
 from leastfav_wasserstein.ball import WassersteinBall
 from leastfav_wasserstein.path import WassersteinPath, solve_path
 from leastfav_wasserstein.problem import Problem
-from leastfav_wasserstein.radii import balls_from_samples
+from leastfav_wasserstein.radii.choice import balls_from_samples
 from leastfav_wasserstein.solution import WassersteinSolution
-from leastfav_wasserstein.solver import MAX_ITERATIONS, TOL
+from leastfav_wasserstein.solver import semidefinite
+from leastfav_wasserstein.solver.solve import MAX_ITERATIONS, TOL
 
 
 @attrs.frozen(eq=False, kw_only=True)

@@ -6,8 +6,8 @@ import attrs
 import numpy as np
 
 import leastfav as lf
-from leastfav_wasserstein.game import Game, regress
-from leastfav_wasserstein.matrices import EPSILON, compressed, ratio, side_by_side, squares
+from leastfav_wasserstein.solver.game import Game, regress
+from leastfav_wasserstein.solver.matrices import EPSILON, compressed, ratio, side_by_side, squares
 
 
 class Start(NamedTuple):

@@ -4,9 +4,9 @@ import numpy as np
 
 import leastfav as lf
 from leastfav import toolkit
-from leastfav_wasserstein.game import Game
-from leastfav_wasserstein.matrices import clipped_root, squares
-from leastfav_wasserstein.starts import Start, safe_start, whitened
+from leastfav_wasserstein.solver.game import Game
+from leastfav_wasserstein.solver.matrices import clipped_root, squares
+from leastfav_wasserstein.solver.starts import Start, safe_start, whitened
 
 _SCS_FROM = 20
 _CLARABEL_LIMIT = 40

@@ -7,10 +7,10 @@ import attrs
 import numpy as np
 
 import leastfav as lf
-from leastfav_wasserstein import newton
-from leastfav_wasserstein.game import Attack, Defence, Game, Move, best_reply
-from leastfav_wasserstein.kronecker import NewtonSystem
-from leastfav_wasserstein.matrices import clipped_root, ratio, squares
+from leastfav_wasserstein.solver import newton
+from leastfav_wasserstein.solver.game import Attack, Defence, Game, Move, best_reply
+from leastfav_wasserstein.solver.kronecker import NewtonSystem
+from leastfav_wasserstein.solver.matrices import clipped_root, ratio, squares
 
 _ALWAYS_DIRECT = 150
 _NEVER_DIRECT = 10_500

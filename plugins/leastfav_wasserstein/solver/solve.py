@@ -9,10 +9,10 @@ import attrs
 import numpy as np
 
 import leastfav as lf
-from leastfav_wasserstein import fixed_point, interior_point
-from leastfav_wasserstein.game import Attack, Defence, Game, Move
-from leastfav_wasserstein.starts import Start, bold_start, safe_start, whitened
-from leastfav_wasserstein.threads import threads_for
+from leastfav_wasserstein.solver import fixed_point, interior_point
+from leastfav_wasserstein.solver.game import Attack, Defence, Game, Move
+from leastfav_wasserstein.solver.starts import Start, bold_start, safe_start, whitened
+from leastfav_wasserstein.solver.threads import threads_for
 
 TOL = 1e-6
 MAX_ITERATIONS = 200

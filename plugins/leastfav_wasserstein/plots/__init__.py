@@ -1,8 +1,10 @@
 """The drawing behind the ``plot`` methods of solutions and paths, and behind the demos."""
 
+from __future__ import annotations
+
 from collections.abc import Mapping, Sequence
 from functools import partial
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import attrs
 import numpy as np
@@ -11,19 +13,15 @@ import leastfav as lf
 from leastfav import Array
 from leastfav_wasserstein import saddle
 from leastfav_wasserstein.problem import Problem
-
-if TYPE_CHECKING:
-    from leastfav_wasserstein.solution import WassersteinSolution
+from leastfav_wasserstein.worst_case import LeastFavorable
 
 TOTAL_ERROR = "± worst RMS error of the whole vector"
-STEP_ERROR = "± worst RMS error of the step"
 
 _roughly_critical = partial(saddle.critical_noise_radius, tol=1e-3)
 
 
-def spreads(solution: "WassersteinSolution", ax: lf.plots.Axes | None) -> lf.plots.Axes:
+def spreads(problem: Problem, worst: LeastFavorable, ax: lf.plots.Axes | None) -> lf.plots.Axes:
     """Each coordinate's standard deviation, under the nominal and least favorable laws."""
-    problem, worst = solution.problem, solution.least_favorable
     labels = [
         f"{kind} {name}"
         for kind, ball in (("signal", problem.signal), ("noise", problem.noise))
@@ -66,7 +64,7 @@ def saddle_region(problem: Problem, ax: lf.plots.Axes | None, signal_radii: Any)
     return lf.plots.finish(ax, "signal radius", "noise radius")
 
 
-def risk_path(path: Sequence["WassersteinSolution"], ax: lf.plots.Axes | None) -> lf.plots.Axes:
+def risk_path(path: Sequence[Any], ax: lf.plots.Axes | None) -> lf.plots.Axes:
     """The two ends of the bracket on the minimax risk."""
     risks = np.array([(solution.risk, solution.maximin_risk) for solution in path])
     radii, name = _moving_radius(path)
@@ -85,7 +83,7 @@ def risk_path(path: Sequence["WassersteinSolution"], ax: lf.plots.Axes | None) -
 
 
 def estimate_path(
-    path: Sequence["WassersteinSolution"], ax: lf.plots.Axes | None, y: Any, column: Any
+    path: Sequence[Any], ax: lf.plots.Axes | None, y: Any, column: Any
 ) -> lf.plots.Axes:
     """One coordinate of the estimate from ``y``, within the root of the risk."""
     signal, noise = path[0].problem.signal, path[0].problem.noise
@@ -113,29 +111,7 @@ def excess_risks(results: Mapping[str, Any], ax: lf.plots.Axes) -> None:
     lf.plots.finish(ax, "noise radius", "worst-case risk above the maximin risk")
 
 
-def decibels(results: Mapping[str, Any], ax: lf.plots.Axes) -> None:
-    """The tracking demo's table."""
-    cases, kalman, robust = results["case"], results["kalman_db"], results["robust_db"]
-    ax.hlines(range(len(cases)), kalman, robust, color=lf.plots.GRAY, lw=1)
-    lf.plots.dots(ax, cases, robust, label="robust")
-    lf.plots.dots(ax, cases, kalman, label="Kalman", place=1)
-    ax.set_yticks(range(len(cases)), [case.replace(", ", ",\n") for case in cases])
-    lf.plots.finish(ax, "mean square error (dB)")
-
-
-def one_run(truth: Array, y: Array, filters: Sequence[lf.Estimator], ax: lf.plots.Axes) -> None:
-    """The error of each filter in the first state, and the robust filter's bound on it."""
-    kalman, robust = (each.estimate(y) for each in filters)
-    steps, limits = np.arange(len(truth)), robust.limits()
-    assert limits is not None
-    bound = limits.at(np.s_[:, 0]).upper - robust.value[:, 0]
-    around = lf.plots.Limits(-bound, bound, limits.label)
-    lf.plots.curve(ax, steps, (robust.value - truth)[:, 0], around, label="robust", lw=1)
-    lf.plots.curve(ax, steps, (kalman.value - truth)[:, 0], label="Kalman", place=1, lw=1)
-    lf.plots.finish(ax, "step", "error in the first state")
-
-
-def _moving_radius(path: Sequence["WassersteinSolution"]) -> tuple[Array, str]:
+def _moving_radius(path: Sequence[Any]) -> tuple[Array, str]:
     """The radius that changes along the path; the signal's if both do."""
     signal, noise = np.array([(s.problem.signal.radius, s.problem.noise.radius) for s in path]).T
     if not np.ptp(signal):

@@ -10,9 +10,9 @@ from typing import NamedTuple
 import numpy as np
 
 import leastfav as lf
-from leastfav_wasserstein.game import Defence, Game
-from leastfav_wasserstein.kronecker import KroneckerSum, NewtonSystem
-from leastfav_wasserstein.matrices import inner, ratio, squares
+from leastfav_wasserstein.solver.game import Defence, Game
+from leastfav_wasserstein.solver.kronecker import KroneckerSum, NewtonSystem
+from leastfav_wasserstein.solver.matrices import inner, ratio, squares
 
 _REACH = 0.95
 """The share of the way to a boundary that a step may go."""

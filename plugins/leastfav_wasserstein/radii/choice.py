@@ -10,10 +10,10 @@ import leastfav as lf
 from leastfav import toolkit
 from leastfav_wasserstein.ball import Origin, WassersteinBall, as_confidence
 from leastfav_wasserstein.gaussian import Gaussian
-from leastfav_wasserstein.lattice import SEARCH_TOL, best_radii
 from leastfav_wasserstein.path import RadiusPath
 from leastfav_wasserstein.problem import MAX_DIM, Problem
-from leastfav_wasserstein.samples import Samples
+from leastfav_wasserstein.radii.samples import Samples
+from leastfav_wasserstein.radii.search import SEARCH_TOL, best_radii
 
 RULES = "coverage", "cross_validation"
 

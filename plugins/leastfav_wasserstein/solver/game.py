@@ -16,7 +16,7 @@ import attrs
 import numpy as np
 
 import leastfav as lf
-from leastfav_wasserstein.matrices import EPSILON, ratio, squares
+from leastfav_wasserstein.solver.matrices import EPSILON, ratio, squares
 
 
 class Source(NamedTuple):

@@ -7,8 +7,8 @@ from collections.abc import Iterator
 import numpy as np
 
 import leastfav as lf
-from leastfav_wasserstein.game import Attack, Defence, Game, Move, best_reply
-from leastfav_wasserstein.matrices import squares
+from leastfav_wasserstein.solver.game import Attack, Defence, Game, Move, best_reply
+from leastfav_wasserstein.solver.matrices import squares
 
 _MEMORY = 5
 _RATE = 0.3

@@ -1,0 +1,1 @@
+"""What `leastfav demo` runs."""

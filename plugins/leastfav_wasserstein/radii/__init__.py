@@ -1,0 +1,1 @@
+"""Centres and radii from data."""
