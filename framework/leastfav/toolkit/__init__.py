@@ -12,8 +12,17 @@ from leastfav.registry.components import Component, Plugin
 from leastfav.registry.discovery import Registry
 from leastfav.results.display import Table, format_bound, labelled_table
 from leastfav.results.provenance import Provenance
+from leastfav.toolkit.abilities import (
+    Derivatives,
+    HasLeastSquares,
+    IsConcave,
+    LeastSquares,
+    StacksSamples,
+    SuggestsRanges,
+)
 from leastfav.toolkit.conic import conic_solver, solve_conic
 from leastfav.toolkit.linalg import square_root
+from leastfav.toolkit.many import EstimateTable, estimate_many
 from leastfav.toolkit.search.cube import Cube
 from leastfav.toolkit.search.evolution import evolve
 from leastfav.toolkit.search.newton import climb, onto_faces
@@ -22,7 +31,12 @@ from leastfav.toolkit.search.survey import Survey, maximize_likelihood
 __all__ = [
     "Component",
     "Cube",
+    "Derivatives",
+    "EstimateTable",
+    "HasLeastSquares",
+    "IsConcave",
     "Labels",
+    "LeastSquares",
     "Mask",
     "Part",
     "Plugin",
@@ -30,6 +44,8 @@ __all__ = [
     "Quantity",
     "Registry",
     "Seed",
+    "StacksSamples",
+    "SuggestsRanges",
     "Survey",
     "Table",
     "argument_names",
@@ -37,6 +53,7 @@ __all__ = [
     "climb",
     "column_order",
     "conic_solver",
+    "estimate_many",
     "evaluate_batched",
     "evolve",
     "format_bound",
