@@ -10,7 +10,7 @@ from leastfav.inputs.errors import ConvergenceError, InputError, UnavailableErro
 def conic_solver(name: str = "cvxpy") -> str:
     """cvxpy's name for the solver ``name``, in any letter case.
 
-    "cvxpy" means MOSEK where it is licensed, and Clarabel elsewhere.
+    "cvxpy" means MOSEK where it is licensed for conic problems, and Clarabel elsewhere.
     """
     if not isinstance(name, str):
         raise InputError(f"solver must be a name such as 'clarabel', but it is {name!r}.")
@@ -56,7 +56,9 @@ def _mosek_obstacle() -> str | None:
         return 'MOSEK is not installed (in your clone, run: pip install ".[mosek]")'
     try:
         with mosek.Env() as environment:
-            environment.checkoutlicense(mosek.feature.pts)
+            # The first covers linear programmes alone, and cones need the second too.
+            for feature in mosek.feature.pts, mosek.feature.pton:
+                environment.checkoutlicense(feature)
     except mosek.Error as error:
-        return f"MOSEK has no valid licence ({error.errno})"
+        return f"MOSEK has no valid licence for conic problems ({error.errno})"
     return None

@@ -4,12 +4,12 @@ joblib's own waits for ever on a task that Dask has given up, and leaves a clust
 """
 
 from collections.abc import Callable
+from concurrent.futures.process import BrokenProcessPool
 from pickle import PicklingError
 from typing import Any
 
 from distributed import KilledWorker
 from joblib import ParallelBackendBase
-from joblib.externals.loky.process_executor import TerminatedWorkerError
 
 
 class Cluster(ParallelBackendBase):  # type: ignore[misc]
@@ -37,7 +37,7 @@ class Cluster(ParallelBackendBase):  # type: ignore[misc]
         try:
             return future.result()
         except KilledWorker as error:
-            raise TerminatedWorkerError(str(error)) from error
+            raise BrokenProcessPool(str(error)) from None
 
     def abort_everything(self, ensure_ready: bool = True) -> None:
         self._client.cancel(list(self._running))

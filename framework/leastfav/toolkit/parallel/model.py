@@ -12,11 +12,7 @@ from leastfav.checks import Array
 from leastfav.core.evaluation import Evaluation
 from leastfav.core.models import ParametricModel
 from leastfav.registry.requirements import require
-from leastfav.toolkit.parallel.workers import as_workers, is_cluster, spread
-
-
-def _as_batches(value: Any) -> int:
-    return checks.as_count(value, "batches")
+from leastfav.toolkit.parallel.workers import as_workers, is_cluster, run_tasks
 
 
 @attrs.frozen(eq=False, slots=False)
@@ -33,7 +29,7 @@ class ParallelModel(ParametricModel):
 
     model: ParametricModel
     workers: Any = attrs.field(default=-1, converter=as_workers)
-    batches: int = attrs.field(default=64, converter=_as_batches, kw_only=True)
+    batches: int = attrs.field(default=64, kw_only=True, **checks.checked(checks.as_count))
 
     def __attrs_post_init__(self) -> None:
         require(self.model, ParametricModel, by="ParallelModel")
@@ -58,7 +54,7 @@ class ParallelModel(ParametricModel):
             return self.model.log_likelihood(y, nodes)
         parts = np.array_split(table, min(self.batches, len(table)))
         tasks = [partial(_log_likelihood, self.model, y, part) for part in parts]
-        answers = dict(spread(tasks, self.workers))
+        answers = dict(run_tasks(tasks, self.workers))
         return np.concatenate([answers[place] for place in range(len(parts))])
 
     def __getattr__(self, name: str) -> Any:
