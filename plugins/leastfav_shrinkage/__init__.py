@@ -3,7 +3,6 @@
 import leastfav as lf
 from leastfav_shrinkage.autoregressive import AutoregressiveNoise
 from leastfav_shrinkage.bounds import Bounds, Spectrum
-from leastfav_shrinkage.demo import shrinkage_demo
 from leastfav_shrinkage.estimator import Shrinkage, ShrinkageEstimate
 from leastfav_shrinkage.noise import (
     ConditionallyGaussian,
@@ -27,6 +26,12 @@ __all__ = [
 ]
 
 
+def _demo() -> lf.Report:
+    from leastfav_shrinkage.demo import shrinkage_demo
+
+    return shrinkage_demo()
+
+
 @lf.hookimpl
 def leastfav_register(registry: lf.Registrar) -> None:
     registry.add("autoregressive_noise", AutoregressiveNoise)
@@ -34,4 +39,4 @@ def leastfav_register(registry: lf.Registrar) -> None:
     registry.add("known_covariance", KnownCovariance)
     registry.add("ornstein_uhlenbeck_levy", OrnsteinUhlenbeckLevy)
     registry.add("shrinkage", Shrinkage)
-    registry.add_demo("shrinkage", shrinkage_demo)
+    registry.add_demo("shrinkage", _demo)

@@ -75,7 +75,7 @@ class Bounds(NamedTuple):
 
     def threshold(self, radius: float, rank: int, *, sharp: bool) -> float:
         """c = ℓγ, where γ ≤ E 1/‖θ + ξ‖ for ‖θ‖ ≤ ``radius`` in ``rank`` dimensions."""
-        if self.spread <= 0:
+        if self.spread <= 0 or rank < 2:
             return 0.0
         inverse_norm = mean_inverse_chi(rank, radius, math.sqrt(self.mean_largest))
         if sharp:

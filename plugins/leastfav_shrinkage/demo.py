@@ -14,7 +14,7 @@ from leastfav_shrinkage.noise import ConditionallyGaussian
 from leastfav_shrinkage.ornstein_uhlenbeck import OrnsteinUhlenbeckLevy
 from leastfav_shrinkage.plots import plot_shrinkage
 
-Table = dict[str, lf.Array]
+Columns = dict[str, lf.Array]
 
 _AUTOREGRESSIVE = AutoregressiveNoise(dim=20, max_correlation=0.5)
 
@@ -58,7 +58,7 @@ def shrinkage_demo() -> lf.Report:
     )
 
 
-def _risk_figure(rng: np.random.Generator) -> Table:
+def _risk_figure(rng: np.random.Generator) -> Columns:
     rows = []
     for dim in (2, 3, 5, 10, 20, 50, 100):
         model = ConditionallyGaussian(dim, min_eigenvalue=1, max_eigenvalue=1)
@@ -73,7 +73,7 @@ def _risk_figure(rng: np.random.Generator) -> Table:
                 "James-Stein+": _losses(stein, 0).mean(),
                 "paper": dim - paper.improvement,
                 "paper, simulated": _losses(paper.estimate(y).value, 0).mean(),
-                "default": _losses(Shrinkage(model, paper.uncertainty).estimate(y).value, 0).mean(),
+                "default": _losses(Shrinkage(model, paper.ball).estimate(y).value, 0).mean(),
             }
         )
     return _by_column(rows)
@@ -83,7 +83,7 @@ def _autoregressive_problem() -> tuple[Shrinkage, lf.Array]:
     return Shrinkage(_AUTOREGRESSIVE, lf.Ball(radius=3)), np.full(20, 3 / 20**0.5)
 
 
-def _autoregressive(rng: np.random.Generator) -> Table:
+def _autoregressive(rng: np.random.Generator) -> Columns:
     estimator, theta = _autoregressive_problem()
     rows = []
     for correlation in (-0.5, 0, 0.5):
@@ -92,7 +92,7 @@ def _autoregressive(rng: np.random.Generator) -> Table:
     return _by_column(rows)
 
 
-def _jumps(rng: np.random.Generator) -> Table:
+def _jumps(rng: np.random.Generator) -> Columns:
     ball, theta = lf.Ball(radius=0.3), np.array([0, 0.3, 0, 0, 0])
     rows = []
     for reversion, jump_rate in ((0, 0.5), (5, 0.5), (50, 0)):
@@ -135,16 +135,16 @@ def _losses(values: lf.Array, theta: Any) -> lf.Array:
     return np.asarray(np.square(values - theta).sum(axis=1))
 
 
-def _by_column(rows: list[dict[str, Any]]) -> Table:
+def _by_column(rows: list[dict[str, Any]]) -> Columns:
     return {name: np.array([row[name] for row in rows], dtype=float) for name in rows[0]}
 
 
-def _format(table: Table) -> str:
+def _format(table: Columns) -> str:
     rows = ([f"{cell:.4g}" for cell in row] for row in zip(*table.values(), strict=True))
     return lf.format_table(rows, list(table))
 
 
-def _plot_risks(table: Table, ax: lf.plots.Axes) -> None:
+def _plot_risks(table: Columns, ax: lf.plots.Axes) -> None:
     for place, name in enumerate(["default", "paper", "James-Stein+", "James-Stein"]):
         lf.plots.curve(ax, table["p"], table[name], label=name, place=place)
     ax.set(xscale="log", ylim=(0, 2.1))
@@ -153,7 +153,7 @@ def _plot_risks(table: Table, ax: lf.plots.Axes) -> None:
     lf.plots.finish(ax, "dimension p, which is also the unshrunk risk", "mean square error")
 
 
-def _plot_falls(table: Table, setting: str, ax: lf.plots.Axes) -> None:
+def _plot_falls(table: Columns, setting: str, ax: lf.plots.Axes) -> None:
     cases = [f"{value:g}" for value in table[setting]]
     pairs = [("simulated", "guaranteed"), ("paper gives", "paper claims")]
     for place, (found, claimed) in enumerate(pair for pair in pairs if pair[0] in table):

@@ -12,10 +12,13 @@ import numpy as np
 
 import leastfav as lf
 from leastfav import toolkit
-from leastfav_shrinkage.arrays import EPSILON, orthonormal_span, remove_span
+from leastfav_shrinkage.arrays import EPSILON, orthonormal_span
+from leastfav_shrinkage.autoregressive import AutoregressiveNoise
 from leastfav_shrinkage.bounds import Bounds
-from leastfav_shrinkage.noise import KnownCovariance, NoiseModel, VectorNoise
+from leastfav_shrinkage.noise import NoiseModel, VectorNoise
+from leastfav_shrinkage.ornstein_uhlenbeck import OrnsteinUhlenbeckLevy
 from leastfav_shrinkage.regression import LeastSquares
+from leastfav_shrinkage.subspace import Subspace
 
 
 @attrs.frozen(eq=False, kw_only=True)
@@ -48,8 +51,11 @@ class _Plan(NamedTuple):
     """All that does not depend on the data."""
 
     model: NoiseModel
-    span: lf.Array
-    """An orthonormal basis for the directions that are left alone."""
+    axis: lf.checks.Axis
+    """The labels along θ."""
+    ball: lf.Ball
+    center: lf.Array | None
+    subspace: Subspace
     target: str
     bounds: Bounds
     threshold: float
@@ -64,10 +70,6 @@ def _as_toward(value: Any) -> str | lf.Array:
     return value
 
 
-def _as_positive_part(value: Any) -> bool:
-    return lf.checks.as_flag(value, "positive_part")
-
-
 @attrs.frozen(eq=False)
 class Shrinkage(lf.Estimator):
     """θ from Y = θ + ξ, as (1 − c/‖Y‖)₊ Y. Its risk is at least c² below that of Y.
@@ -75,6 +77,7 @@ class Shrinkage(lf.Estimator):
     Args:
         model: A noise model, or a `LinearModel`, for which Y is the least-squares estimate.
         uncertainty: A `Ball`. θ lies within its radius of the target, toward which Y moves.
+            Any other set stands for its ``bounding_ball()``.
         noise: With a `LinearModel`, the noise model of its errors.
         toward: The target: "center", the ball's; "mean", the vectors of equal coordinates; or a
             (p, k) matrix, for the span of its columns. The ball's centre shifts such a subspace.
@@ -90,28 +93,49 @@ class Shrinkage(lf.Estimator):
 
     labels: dict[str, toolkit.Labels] = attrs.field(factory=dict, init=False, repr=False)
     model: NoiseModel | lf.LinearModel
-    uncertainty: lf.Ball
+    uncertainty: lf.UncertaintySet
     noise: VectorNoise | None = attrs.field(default=None, kw_only=True)
     toward: str | lf.Array = attrs.field(default="center", converter=_as_toward, kw_only=True)  # type: ignore[misc]
     constant: Literal["sharp", "paper"] = attrs.field(default="sharp", kw_only=True)
-    positive_part: bool = attrs.field(default=True, converter=_as_positive_part, kw_only=True)
+    positive_part: bool = attrs.field(
+        default=True, kw_only=True, **lf.checks.checked(lf.checks.as_flag)
+    )
     _plan: _Plan = attrs.field(init=False, repr=False)
 
     def __attrs_post_init__(self) -> None:
-        model, ball = _as_noise_model(self.model, self.noise), self.uncertainty
-        lf.checks.instance_of(ball, "uncertainty", lf.Ball, "Ball(radius=3.0)")
+        model, ball = _as_noise_model(self.model, self.noise), _as_ball(self.uncertainty)
         if str(self.constant) not in ("sharp", "paper"):
             raise toolkit.unknown_name("constant", self.constant, ["sharp", "paper"])
-        for part in (self.model, self.noise, ball):
-            if isinstance(part, lf.LinearModel | KnownCovariance | lf.Ball):
-                self.labels.update(part.labels)
-        lf.checks.same_order(self.labels)
         span, target = _target(self.toward, ball, model.dim)
-        bounds, sharp = model.bounds(span), self.constant == "sharp"
-        cases = (model.cases(span) if sharp else []) or [bounds]
-        rank = model.dim - span.shape[1]
+        axis = self._axis(model, ball)
+        center = None if ball.center is None else axis.arrange("the centre", ball.center)
+        subspace = Subspace.of(axis.arrange("toward", span, 0), model.known_cov())
+        if subspace.codimension < model.dim - span.shape[1]:
+            target += " in the directions that have noise"
+        bounds, sharp = model.bounds(subspace.span), self.constant == "sharp"
+        cases = (model.cases(subspace.span) if sharp else []) or [bounds]
+        rank = subspace.codimension
         threshold = min(case.threshold(ball.radius, rank, sharp=sharp) for case in cases)
-        object.__setattr__(self, "_plan", _Plan(model, span, target, bounds, threshold))
+        plan = _Plan(model, axis, ball, center, subspace, target, bounds, threshold)
+        object.__setattr__(self, "_plan", plan)
+
+    def _axis(self, model: NoiseModel, ball: lf.Ball) -> lf.checks.Axis:
+        """The model comes first and sets the order, since it cannot be rearranged."""
+        if isinstance(self.model, lf.LinearModel):
+            arguments = {"matrix": self.model.labels["matrix"].columns}
+        else:
+            arguments = model.entry_labels()
+        names = ball.labels["center"].index
+        if ball.center is not None and (names is not None or np.ptp(ball.center) > 0):
+            arguments["the centre"] = names
+        if not isinstance(self.toward, str):
+            arguments["toward"] = self.labels["toward"].index
+        return lf.checks.Axis(arguments)
+
+    @property
+    def ball(self) -> lf.Ball:
+        """The ball that the guarantee covers: ``uncertainty`` itself, or one around it."""
+        return self._plan.ball
 
     @property
     def threshold(self) -> float:
@@ -130,18 +154,19 @@ class Shrinkage(lf.Estimator):
             kind="fall_in_risk",
             bound=self.improvement,
             scope="from that of the unshrunk estimate for every θ within "
-            f"{self.uncertainty.radius:g} of {self._plan.target}",
+            f"{self.ball.radius:g} of {self._plan.target}",
             assumptions=(self._plan.model.assumption,),
         )
 
     def unshrunk(self, y: Any) -> lf.Array:
         """The estimate that `estimate` improves on: ``y`` itself, or its least-squares fit."""
-        return np.array(self._unshrunk(y))
+        unshrunk, order, _ = self._read(y)
+        return np.array(order.arrange("θ", unshrunk))
 
     def estimate(self, y: Any) -> ShrinkageEstimate:
         """The estimate from one observation, or from each row of a table of them."""
-        unshrunk, center = self._unshrunk(y), self.uncertainty.center
-        residual = remove_span(unshrunk if center is None else unshrunk - center, self._plan.span)
+        (unshrunk, order, index), center = self._read(y), self._plan.center
+        residual = self._plan.subspace.residual(unshrunk if center is None else unshrunk - center)
         norms = np.sqrt(np.einsum("...j,...j->...", residual, residual))
         self._refuse_contradiction(norms, unshrunk)
 
@@ -154,28 +179,35 @@ class Shrinkage(lf.Estimator):
             residual *= pull[..., None]
             value = np.subtract(unshrunk, residual, out=residual)
 
-        labels = lf.checks.labels_of(y)
-        names, index = (labels.index, None) if value.ndim == 1 else (labels.columns, labels.index)
-        coefficients = self.labels.get("matrix", toolkit.Labels()).columns
         return ShrinkageEstimate(
-            value=value,
+            value=order.arrange("θ", value),
             guarantee=self.guarantee,
             improvement=self.improvement,
             threshold=self.threshold,
             factor=factor,
-            names=names if isinstance(self.model, VectorNoise) else coefficients,
+            names=order.labels,
             index=index,
-        )
+        ).made_by(self, y)
 
-    def _unshrunk(self, y: Any) -> lf.Array:
-        model = self._plan.model
-        lf.checks.same_order(self.labels | {"y": lf.checks.labels_of(y)})
-        return model.unshrunk(lf.checks.as_vectors(y, model.observation_dim))
+    def _read(self, y: Any) -> tuple[lf.Array, lf.checks.Axis, lf.checks.Names]:
+        """The unshrunk estimate, the way from its order to the result's, and its rows' labels."""
+        model, axis, labels = self._plan.model, self._plan.axis, lf.checks.labels_of(y)
+        vectors = lf.checks.as_vectors(y, model.observation_dim)
+        names, index = labels.of_last_axis(vectors.ndim), labels.index if vectors.ndim > 1 else None
+        if type(model).unshrunk is NoiseModel.unshrunk:  # y runs along θ, and the result along y
+            along = axis.joined(y=names)
+            order = lf.checks.Axis({"y": names, "θ": along.labels})
+        else:
+            along = lf.checks.Axis(model.entry_labels() | {"y": names})
+            order = lf.checks.Axis({"θ": axis.labels})
+        if isinstance(self.noise or model, AutoregressiveNoise | OrnsteinUhlenbeckLevy):
+            lf.checks.require_time_order(names, "y")
+        return model.unshrunk(along.arrange("y", vectors)), order, index
 
     def _refuse_contradiction(self, norms: lf.Array, unshrunk: lf.Array) -> None:
         if not norms.max() < 1e150:
             raise lf.InputError("y is too large to square. Express it in larger units.")
-        radius = self.uncertainty.radius
+        radius = self.ball.radius
         smallest = self._plan.bounds.smallest_plausible_radius(norms)
         if smallest <= radius:
             return
@@ -191,6 +223,13 @@ class Shrinkage(lf.Estimator):
             "Reconsider the radius, the target or the noise model.",
             nearest={"radius": smallest},
         )
+
+
+def _as_ball(uncertainty: Any) -> lf.Ball:
+    if not isinstance(uncertainty, lf.UncertaintySet):
+        lf.checks.instance_of(uncertainty, "uncertainty", lf.Ball, "Ball(radius=3.0)")
+    ball: lf.Ball = uncertainty if isinstance(uncertainty, lf.Ball) else uncertainty.bounding_ball()
+    return ball
 
 
 def _as_noise_model(model: Any, noise: VectorNoise | None) -> NoiseModel:

@@ -4,9 +4,9 @@ from abc import abstractmethod
 from typing import TYPE_CHECKING, Any
 
 import attrs
+import numpy as np
 
 import leastfav as lf
-from leastfav import toolkit
 from leastfav_shrinkage.bounds import Bounds, Spectrum
 
 
@@ -44,6 +44,14 @@ class NoiseModel(lf.Model):
     def unshrunk(self, observations: lf.Array) -> lf.Array:
         """θ + ξ from each observation along the last axis."""
         return observations
+
+    def known_cov(self) -> lf.Array | None:
+        """D or its diagonal, if it is known. Directions in which it is 0 are never shrunk."""
+        return None
+
+    def entry_labels(self) -> dict[str, lf.checks.Names]:
+        """For a `checks.Axis` along one observation; empty if its order does not matter."""
+        return {"the noise model": None}
 
 
 class VectorNoise(NoiseModel):
@@ -113,6 +121,9 @@ class ConditionallyGaussian(VectorNoise):
     def bounds_through(self, weights: lf.Array, span: lf.Array) -> Bounds:
         return self._scale(Spectrum.of_matrix(weights @ weights.T, span, terms=self.dim))
 
+    def entry_labels(self) -> dict[str, lf.checks.Names]:
+        return {}
+
     def _scale(self, white: Spectrum) -> Bounds:
         """From the spectrum that white noise would have had, that of this noise."""
         lowest, highest = self.min_eigenvalue, self.max_eigenvalue
@@ -138,17 +149,20 @@ class KnownCovariance(VectorNoise):
 
     cov: lf.Array
     """The matrix, or its diagonal alone if ``variances`` were given."""
-    labels: dict[str, toolkit.Labels] = attrs.field(factory=dict, init=False, repr=False)
+    _names: lf.checks.Names = attrs.field(repr=False)
 
     def __init__(self, cov: Any = None, *, variances: Any = None) -> None:
         if (cov is None) == (variances is None):
             raise lf.InputError("KnownCovariance takes either cov, a matrix, or variances, a list.")
         if variances is None:
-            known = lf.checks.as_covariance(lf.checks.as_array(cov, "cov", ndim=(0, 1, 2)), "cov")
-        elif (known := lf.checks.as_array(variances, "variances", ndim=1)).min() < 0:
-            raise lf.InputError(f"variances must be at least 0, but one is {known.min():g}.")
-        self.__attrs_init__(known)
-        self.labels.update(cov=lf.checks.labels_of(cov), variances=lf.checks.labels_of(variances))
+            known, names = lf.checks.as_covariance(cov, "cov"), lf.checks.labels_of(cov).columns
+            lf.checks.as_array(known, "cov", ndim=2, copy=False)
+        else:
+            known = lf.checks.as_array(variances, "variances", ndim=1)
+            names = lf.checks.labels_of(variances).index
+            if known.min() < 0:
+                raise lf.InputError(f"variances must be at least 0, but one is {known.min():g}.")
+        self.__attrs_init__(known, names)
 
     @property
     def dim(self) -> int:
@@ -159,6 +173,15 @@ class KnownCovariance(VectorNoise):
         if self.cov.ndim == 1:
             return "the noise is independent and Gaussian with the given variances"
         return "the noise is Gaussian with the given covariance"
+
+    def known_cov(self) -> lf.Array:
+        return self.cov
+
+    def entry_labels(self) -> dict[str, lf.checks.Names]:
+        off_diagonal = self.cov.ndim == 2 and np.count_nonzero(self.cov) > self.dim
+        variances = self.cov if self.cov.ndim == 1 else self.cov.diagonal()
+        white = not off_diagonal and np.ptp(variances) == 0
+        return {} if white and self._names is None else {"the covariance": self._names}
 
     def bounds(self, span: lf.Array) -> Bounds:
         spectrum = Spectrum.of_diagonal if self.cov.ndim == 1 else Spectrum.of_matrix

@@ -38,13 +38,14 @@ def plot_improvement(
 ) -> lf.plots.Axes:
     """The guaranteed fall in risk against the radius, by default up to three times its own."""
     _check(estimator)
-    ball = estimator.uncertainty
+    ball = estimator.ball
     if radii is None:
         radii = np.linspace(0, 3 * (ball.radius or estimator.threshold or 1), 61)
     radii = lf.checks.as_array(radii, "radii", ndim=1)
+    labels = ball.labels["center"]
+    center = None if ball.center is None else lf.checks.Labelled(ball.center, labels)
     falls = [
-        attrs.evolve(estimator, uncertainty=attrs.evolve(ball, radius=radius)).improvement
-        for radius in radii
+        attrs.evolve(estimator, uncertainty=lf.Ball(radius, center)).improvement for radius in radii
     ]
     ax = lf.plots.axes(ax)
     lf.plots.curve(ax, radii, falls, label="guaranteed")
