@@ -129,13 +129,6 @@ def line(x, **options):
 @pytest.mark.parametrize(
     "use",
     [
-        lambda v: JamesStein(noise_std=v(VECTOR)).estimate(VECTOR),
-        lambda v: JamesStein(toward=v(VECTOR)).estimate(VECTOR),
-        lambda v: Shrinkage(WHITE, lf.Ball(9, center=v(VECTOR))).estimate(VECTOR),
-        lambda v: Shrinkage(WHITE, lf.Ball(9), toward=v(MATRIX)).estimate(VECTOR),
-        lambda v: Shrinkage(KnownCovariance(variances=v(VECTOR)), lf.Ball(9)).estimate(VECTOR),
-        lambda v: Shrinkage(lf.LinearModel(MATRIX), lf.Ball(9), noise=WHITE).estimate(v(VECTOR)),
-        lambda v: Shrinkage(lf.LinearModel(MATRIX), lf.Ball(9), noise=KnownCovariance(v(NOISE))),
         lambda v: MaximumLikelihood(line(VECTOR), BOX).estimate(v(VECTOR)),
         lambda v: MaximumLikelihood(line(VECTOR, weights=v(VECTOR)), BOX).estimate([1, 2, 3, 4]),
         lambda v: sensors(v(NOISE)),

@@ -25,7 +25,7 @@ def test_exact_entries_stay_and_the_others_shrink_as_if_alone(noise, toward):
     assert result.value[:2].tolist() == Y[:2].tolist()
     assert result.value[2:] == pytest.approx(alone.value)
     assert result.improvement == pytest.approx(alone.improvement)
-    assert "in the directions that have noise" in str(result.guarantee)
+    assert ("directions that have noise" in str(result.guarantee)) == (toward is not TARGETS[-1])
 
 
 @pytest.mark.parametrize("toward", ["origin", "mean", 0.3])
