@@ -3,11 +3,12 @@
 import pytest
 
 import leastfav as lf
-from leastfav.testing.discovery import exams_of, is_examinable, listed_exams
+from leastfav.testing.discovery import exams_of, is_about, is_examinable
 
-BUNDLED = [c for c in lf.default_registry().components if c.distribution.split()[0] == "leastfav"]
-PACKAGES = sorted({c.factory.__module__.partition(".")[0] for c in filter(is_examinable, BUNDLED)})
-EXAMS = [exam for package in PACKAGES for exam in listed_exams(package)]
+PLUGINS = [plugin for plugin in lf.plugins() if plugin.distribution.split()[0] == "leastfav"]
+BUNDLED = [component for plugin in PLUGINS for component in plugin.components]
+ANNOUNCED = {plugin.name: exams_of(plugin) for plugin in PLUGINS}
+EXAMS = dict.fromkeys(exam for exams in ANNOUNCED.values() for exam in exams)
 
 
 def test_every_plugin_loads():
@@ -16,7 +17,7 @@ def test_every_plugin_loads():
 
 @pytest.mark.parametrize("component", list(filter(is_examinable, BUNDLED)), ids=lambda c: c.name)
 def test_component_has_an_exam(component):
-    assert set(exams_of(component)) <= set(EXAMS)
+    assert any(is_about(exam, component) for exam in ANNOUNCED[component.plugin])
 
 
 @lf.testing.parametrize_with_laws(exam.varied(effort=0.05) for exam in EXAMS)

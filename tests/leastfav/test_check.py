@@ -73,6 +73,12 @@ class Plugin:
         registry.add("needy", NeedsArguments)
         registry.add("normal_ball", lf.Ball)
 
+    @staticmethod
+    @lf.hookimpl
+    def leastfav_exams():
+        yield lf.testing.SetExam(lf.Ball(1), outside=[[2]])
+        yield lf.testing.ModelExam(lf.LinearModel(1), name="not registered here")
+
 
 def test_a_component_without_an_exam_or_a_broken_plugin_does_not_pass(check, monkeypatch):
     registry = toolkit.Registry()
@@ -81,5 +87,6 @@ def test_a_component_without_an_exam_or_a_broken_plugin_does_not_pass(check, mon
     monkeypatch.setattr("leastfav.testing.discovery.default_registry", lambda: registry)
     code, output = check("mine")
     assert (code, "Ball: 6 passed" in output, "needy has no exam" in output) == (2, True, True)
+    assert "not registered here" in output
     code, output = check("hookless")
     assert (code, "'hookless' did not load" in output) == (5, True)

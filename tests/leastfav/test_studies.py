@@ -18,9 +18,9 @@ import pandas as pd
 import pytest
 
 import leastfav as lf
-from leastfav.studies.scores import Score
-from leastfav.studies.tally import tally
+from leastfav.studies.refutation import Tally
 from leastfav.testing import Normal
+from tests.leastfav.testing.correct import Disc, Interval, MeanInAbsoluteError
 
 TRUTH = {"mu": 1.0, "sigma": 2.0}
 DESIGN = lf.Design(Normal(size=4), TRUTH)
@@ -38,12 +38,6 @@ def noisy(*shape):
 def claiming(kind, bound, factor=1.0, **fields):
     guarantee = lf.Guarantee(kind=kind, bound=bound, scope="", **fields)
     return lambda y: lf.Estimate(value=factor * y, guarantee=guarantee)
-
-
-@attrs.frozen(eq=False, kw_only=True)
-class Interval(lf.Estimate):
-    lower: lf.Array
-    upper: lf.Array
 
 
 def band(half_width, factor=1.0):
@@ -96,8 +90,26 @@ def test_mean_square_error_and_its_fall_are_per_vector():
 
 def test_a_skewed_fall_that_just_attains_its_bound_is_seldom_accused():
     falls = np.random.default_rng(0).chisquare(1, (1000, 100))
-    outcomes = ([Score(0, "fall_in_risk", 1, [fall]) for fall in runs] for runs in falls)
-    assert sum(tally("", "", scores).refuted for scores in outcomes) <= 4
+    outcomes = (Tally(runs[:, None], np.ones((100, 1)), -1, is_share=False) for runs in falls)
+    assert sum(tally.refutes(1e-3) for tally in outcomes) <= 4
+
+
+def test_a_strangers_kind_of_guarantee_is_attacked_and_stored():
+    table = lf.study([MeanInAbsoluteError(), MeanInAbsoluteError(0.8)], DESIGN)
+    assert [(row.kind, row.refuted) for row in table] == [
+        ("absolute_error", False),
+        ("absolute_error", True),
+    ]
+    assert agrees(table.rows[0].measured, (2 / np.pi) ** 0.5)
+    assert "absolute error ≤ 0.797885" in str(lf.from_json(table.to_json()))
+    with pytest.raises(lf.InputError, match="subclass Guarantee"):
+        lf.Guarantee(kind="absolute_error", bound=1, scope="")
+
+
+def test_the_truth_may_be_drawn_from_a_strangers_set():
+    assert agrees(
+        lf.study(lambda y: 0, lf.Design(Normal(), Disc(), target="mu")).rows[0].error, 0.25
+    )
 
 
 def test_one_bad_step_is_found_and_many_good_ones_are_not_accused():

@@ -11,9 +11,8 @@ import numpy as np
 
 from leastfav import checks
 from leastfav.inputs.errors import InputError, LimitError
-from leastfav.studies.scores import Score
+from leastfav.studies.rows import Mishap, Scored, row_of
 from leastfav.studies.table import Study
-from leastfav.studies.tally import Mishap, tally
 from leastfav.studies.trials import Trials
 from leastfav.toolkit.parallel.workers import WorkerDiedError, as_workers, count_workers, spread
 
@@ -73,7 +72,7 @@ def study(
             bar.update(len(batch))
     outcomes = [outcome for start in sorted(finished) for outcome in finished[start]]
     return Study(
-        rows=tuple(tally(*row, outcomes[place :: len(rows)]) for place, row in enumerate(rows)),
+        rows=tuple(row_of(*row, outcomes[place :: len(rows)]) for place, row in enumerate(rows)),
         runs=trials.runs,
         seed=trials.seed,
     )
@@ -81,7 +80,7 @@ def study(
 
 def _carry_out(
     trials: Trials, total: int, workers: Any
-) -> Iterator[tuple[range, list[Score | Mishap]]]:
+) -> Iterator[tuple[range, list[Scored | Mishap]]]:
     """Batches of trials with their outcomes, as they finish."""
     size = -(-total // max(64, _BATCHES_PER_WORKER * count_workers(workers)))
     waiting = [range(start, min(start + size, total)) for start in range(0, total, size)]

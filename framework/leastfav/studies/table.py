@@ -11,16 +11,9 @@ from leastfav.checks import Array
 from leastfav.inputs.errors import InputError, unknown_name
 from leastfav.inputs.extras import import_extra
 from leastfav.results.display import Readable, Table
-from leastfav.results.guarantee import Kind
+from leastfav.results.guarantee import Guarantee
 from leastfav.results.records import Record
 
-_CLAIMS: dict[Kind, str] = {
-    "conditional_error": "error given y ≤",
-    "mean_square_error": "mean error ≤",
-    "error_per_step": "each step ≤",
-    "fall_in_risk": "fall in risk ≥",
-    "coverage": "each entry's coverage ≥",
-}
 _VERDICTS = {True: "REFUTED", False: "stands", None: ""}
 _AVERAGES = "error", "bound", "measured", "coverage"
 
@@ -89,7 +82,9 @@ class StudyRow(Record):
     errors: Array = attrs.field(repr=False)
     """Each run's squared error, summed over all entries; NaN where it failed."""
     failures: tuple[Failure, ...]
-    kind: Kind = "none"
+    kind: str = "none"
+    claim: str = ""
+    """The kind in words, with the direction of its bound."""
     bound: Average | None = None
     """What the guarantee claimed."""
     measured: Average | None = None
@@ -100,6 +95,11 @@ class StudyRow(Record):
     """The coverage that the guarantee claimed."""
     refuted: bool | None = None
     """Whether the claim failed by more than chance explains; None if the runs cannot test it."""
+
+    @classmethod
+    def migrated(cls, fields: dict[str, Any], version: int) -> dict[str, Any]:
+        guarantee = Guarantee(kind=fields["kind"], scope="", bound=0)
+        return {"claim": "" if guarantee.is_void else guarantee.label, **fields}
 
     @property
     def error(self) -> Average:
@@ -127,7 +127,7 @@ class StudyRow(Record):
             "design": self.design,
             "estimator": self.estimator,
             "squared error": str(self.error) if self.failed < len(self.errors) else "",
-            "claim": "none" if self.bound is None else f"{_CLAIMS[self.kind]} {self.bound}",
+            "claim": "none" if self.bound is None else f"{self.claim} {self.bound}",
             "measured": str(self.measured or "") if self.kind != "conditional_error" else "",
             "coverage": coverage,
             "verdict": _VERDICTS[self.refuted],

@@ -14,10 +14,9 @@ from leastfav import checks
 from leastfav.inputs.errors import InputError
 from leastfav.results.estimate import Estimate
 from leastfav.results.guarantee import Guarantee
-from leastfav.studies.designs import Simulator, truth_for
-from leastfav.studies.scores import Score, score
+from leastfav.studies.designs import Simulator, trial_of
+from leastfav.studies.rows import Mishap, Scored
 from leastfav.studies.table import generator_of
-from leastfav.studies.tally import Mishap
 
 _NO_GUARANTEE = Guarantee(kind="none", scope="a bare value bounds no error")
 _RECEIVED: deque["Trials"] = deque(maxlen=1)
@@ -36,16 +35,18 @@ class Trials:
     def __reduce__(self) -> tuple[Any, ...]:
         return _receive, attrs.astuple(self, recurse=False)
 
-    def __call__(self, numbers: range) -> list[Score | Mishap]:
+    def __call__(self, numbers: range) -> list[Scored | Mishap]:
         names, designs = list(self.estimators), list(self.designs.values())
-        outcomes: list[Score | Mishap] = []
+        outcomes: list[Scored | Mishap] = []
         for sample, group in itertools.groupby(numbers, lambda number: number // len(names)):
             run, place = divmod(sample, len(designs))
             chosen = [names[number % len(names)] for number in group]
             outcomes += self._on_one_sample(run, designs[place], chosen)
         return outcomes
 
-    def _on_one_sample(self, run: int, design: Simulator, names: list[str]) -> list[Score | Mishap]:
+    def _on_one_sample(
+        self, run: int, design: Simulator, names: list[str]
+    ) -> list[Scored | Mishap]:
         try:
             drawn = design(generator_of(self.seed, run))
         except Exception as error:
@@ -56,18 +57,22 @@ class Trials:
             )
         return [self._trial(run, name, design, *drawn) for name in names]
 
-    def _trial(self, run: int, name: str, design: Simulator, truth: Any, y: Any) -> Score | Mishap:
+    def _trial(self, run: int, name: str, design: Simulator, truth: Any, y: Any) -> Scored | Mishap:
         estimator = self.estimators[name]
         try:
             result = _as_estimate(getattr(estimator, "estimate", estimator)(copy.deepcopy(y)))
         except Exception as error:
             return Mishap.of(error)
-        owner = getattr(estimator, "__self__", estimator)  # of a method such as estimator.band
         try:
             with np.errstate(over="ignore"):
-                scored = score(owner, result, truth_for(owner, result, design, truth, y), y)
-            shape = self.runs, len(scored.measured)
-            checks.within_memory(shape, "the errors of every step", "Use fewer runs.")
+                trial, guarantee = trial_of(estimator, result, design, truth, y), result.guarantee
+                scored = Scored(float(trial.squared_errors().sum()))
+                if not guarantee.is_void:
+                    score = guarantee.score(trial)
+                    shape = self.runs, np.size(score.measured)
+                    checks.within_memory(shape, "the errors of every step", "Use fewer runs.")
+                    claim = guarantee.kind, guarantee.label, guarantee.bound
+                    scored = Scored(scored.error, *claim, score)
         except Exception as error:
             if run == 0:  # a study that is set up wrongly should stop before it has cost anything
                 raise InputError(f"The study cannot judge {name!r}: {error}") from error
@@ -86,7 +91,7 @@ def _receive(*fields: Any) -> Trials:
 def _as_estimate(answer: Any) -> Estimate:
     """A value that is not finite counts as a failure."""
     if isinstance(answer, Estimate):
-        checks.as_array(answer.value, "estimate", copy=False)
+        checks.as_array(np.abs(answer.value), "estimate", copy=False)
         return answer
     names = checks.labels_of(answer).index
     if isinstance(answer, Mapping):

@@ -13,7 +13,7 @@ from leastfav.core.indices import ConformityIndex
 from leastfav.core.models import Model
 from leastfav.core.sets import UncertaintySet
 from leastfav.inputs.errors import InputError, PluginError, unknown_name
-from leastfav.registry.components import Component
+from leastfav.registry.components import Component, Plugin
 from leastfav.registry.discovery import default_registry
 from leastfav.testing.estimator_exam import EstimatorExam
 from leastfav.testing.exam import Exam
@@ -21,6 +21,7 @@ from leastfav.testing.index_exam import IndexExam
 from leastfav.testing.model_exam import ModelExam
 from leastfav.testing.set_exam import SetExam
 
+_ANNOUNCE = "To give it one of its own, return that from the hook leastfav_exams."
 _EXAMS: dict[type, type[Exam]] = {
     Model: ModelExam,
     UncertaintySet: SetExam,
@@ -34,41 +35,48 @@ def find_exams(target: str, given: Mapping[str, Any]) -> tuple[list[Exam], list[
 
     ``given`` holds settings for the exam of a bare object, with None for those left out.
     """
-    components = _components(target)
-    if components is None:
+    registry = default_registry()
+    if plugins := [plugin for plugin in registry.plugins if plugin.name == target]:
+        components = [component for plugin in plugins for component in plugin.components]
+        exams = [exam for plugin in plugins for exam in exams_of(plugin)]
+    elif any(target in (c.name, f"{c.plugin}:{c.name}") for c in registry.components):
+        components = [registry.find(target)]
+        owner = next(plugin for plugin in registry.plugins if components[0] in plugin.components)
+        exams = [exam for exam in exams_of(owner) if is_about(exam, components[0])]
+    else:
         return _as_exams(_load(target), target, given), []
     _refuse_unused(given, f"{target} has exams of its own")
-    exams, unexamined = [], []
-    for component in components:
-        try:
-            exams += exams_of(component)
-        except InputError as error:
-            unexamined.append(str(error))
+    unexamined = []
+    for component in filter(is_examinable, components):
+        if not any(is_about(exam, component) for exam in exams):
+            try:
+                exams += _as_exams(component.factory, component.name, {})
+                print(f"{component.name} takes the default exam. {_ANNOUNCE}", end="\n\n")
+            except InputError:
+                unexamined.append(f"{component.name} has no exam. {_ANNOUNCE}")
+    if not (exams or unexamined):
+        raise InputError(f"{target} offers no class of model, set, index or estimator to check.")
     return exams, unexamined
+
+
+def exams_of(plugin: Plugin) -> list[Exam]:
+    """All that the plugin announces."""
+    if plugin.error or plugin.blocked:
+        cause = plugin.error or "it is blocked by LEASTFAV_BLOCK"
+        raise PluginError(f"The plugin {plugin.name!r} did not load: {cause}.")
+    try:
+        announced = plugin.announced("leastfav_exams")
+    except Exception as error:
+        raise PluginError(f"leastfav_exams of {plugin.name!r} raised {error!r}") from error
+    return [exam for item in announced for exam in _as_exams(item, plugin.name, {})]
+
+
+def is_about(exam: Exam, component: Component) -> bool:
+    return isinstance(component.factory, type) and isinstance(exam.subject, component.factory)
 
 
 def is_examinable(component: Component) -> bool:
     return isinstance(component.factory, type) and issubclass(component.factory, tuple(_EXAMS))
-
-
-def listed_exams(package: str) -> list[Exam]:
-    """The list EXAMS in the module ``exams`` of a package, if there is one."""
-    module = "leastfav.testing.kernel_exams" if package == "leastfav" else f"{package}.exams"
-    return _as_exams(_load(module), module, {}) if _exists(module) else []
-
-
-def exams_of(component: Component) -> list[Exam]:
-    """Those that the component's package lists for it, or else the exam of its default instance."""
-    factory: Any = component.factory
-    package = factory.__module__.partition(".")[0]
-    if found := [exam for exam in listed_exams(package) if isinstance(exam.subject, factory)]:
-        return found
-    try:
-        return _as_exams(factory, component.name, {})
-    except InputError as error:
-        raise InputError(
-            f"{component.name} has no exam: add one to a list EXAMS in {package}/exams.py."
-        ) from error
 
 
 def _chosen(settings: Mapping[str, Any]) -> dict[str, Any]:
@@ -78,24 +86,6 @@ def _chosen(settings: Mapping[str, Any]) -> dict[str, Any]:
 def _refuse_unused(given: Mapping[str, Any], reason: str) -> None:
     if _chosen(given):
         raise InputError(f"--range and --y do not apply, since {reason}. Leave them out.")
-
-
-def _components(target: str) -> list[Component] | None:
-    """Those of the plugin, or the one, that ``target`` names. None if it names neither."""
-    registry = default_registry()
-    if plugins := [plugin for plugin in registry.plugins if plugin.name == target]:
-        for plugin in plugins:
-            if plugin.error or plugin.blocked:
-                cause = plugin.error or "it is blocked by LEASTFAV_BLOCK"
-                raise PluginError(f"The plugin {target!r} did not load: {cause}.")
-        named = [component for plugin in plugins for component in plugin.components]
-    elif any(target in (c.name, f"{c.plugin}:{c.name}") for c in registry.components):
-        named = [registry.find(target)]
-    else:
-        return None
-    if not (examinable := list(filter(is_examinable, named))):
-        raise InputError(f"{target} offers no class of model, set, index or estimator to check.")
-    return examinable
 
 
 def _exists(module: str) -> bool:

@@ -2,7 +2,7 @@
 
 import contextlib
 from collections.abc import Callable, Mapping, Sequence
-from functools import cached_property, partial
+from functools import cached_property
 from typing import Any
 
 import attrs
@@ -12,17 +12,17 @@ from hypothesis import strategies as st
 from leastfav import checks
 from leastfav.checks import Array
 from leastfav.core.estimators import Estimator
-from leastfav.core.evaluation import Evaluation
 from leastfav.core.indices import ConformityIndex
 from leastfav.core.models import ParametricModel
-from leastfav.core.sets import Box, FiniteSet
-from leastfav.core.targets import Quantity, Target, as_target
+from leastfav.core.targets import Target, as_target
 from leastfav.inputs.errors import ContradictionError, InputError
 from leastfav.results.estimate import Estimate
 from leastfav.results.records import from_json
-from leastfav.testing import guarantee_laws
+from leastfav.results.scoring import Trial
+from leastfav.studies.designs import Design, as_example, trial_of
 from leastfav.testing.exam import SHARED_LAWS, Case, Exam, for_all_cases, pickled
-from leastfav.testing.experiment import Experiment, as_example
+from leastfav.testing.experiment import Experiment
+from leastfav.testing.laws import guarantee
 from leastfav.testing.outcomes import Skip, Violation, show
 from leastfav.testing.scenarios import Scenario
 from leastfav.testing.strategies import seeds
@@ -77,7 +77,7 @@ class EstimatorExam(Exam):
         y: A typical sample, which is needed if nothing else can give one.
     """
 
-    laws = (estimate_is_well_formed, *guarantee_laws.LAWS, *SHARED_LAWS, result_can_be_stored)
+    laws = (estimate_is_well_formed, *guarantee.LAWS, *SHARED_LAWS, result_can_be_stored)
 
     model: Any = None
     uncertainty: Any = None
@@ -85,7 +85,9 @@ class EstimatorExam(Exam):
     target: Any = attrs.field(default=None, kw_only=True)
     scenarios: dict[str, Scenario] = attrs.field(default=(), converter=_as_scenarios, kw_only=True)
     baseline: Callable[[Array], Any] | None = attrs.field(default=None, kw_only=True)
-    y: Array | None = attrs.field(default=None, converter=as_example, kw_only=True)
+    y: Array | None = attrs.field(
+        default=None, kw_only=True, **checks.checked(as_example, optional=True)
+    )
 
     def __attrs_post_init__(self) -> None:
         checks.instance_of(self.subject, "estimator", Estimator, "an instance of your estimator")
@@ -101,7 +103,7 @@ class EstimatorExam(Exam):
     @cached_property
     def experiment(self) -> Experiment:
         model, uncertainty = self._setting("model"), self._setting("uncertainty")
-        usable = self.uncertainty is not None or isinstance(uncertainty, Box | FiniteSet)
+        usable = self.uncertainty is not None or hasattr(uncertainty, "parameters")
         if not (isinstance(model, ParametricModel) and usable):
             raise Skip("no scenarios were given, and no parametric model with its uncertainty")
         return Experiment(model, uncertainty, self.y)
@@ -120,16 +122,18 @@ class EstimatorExam(Exam):
         """The given scenarios, or else simulations at members of the set."""
         if self.scenarios:
             return self.scenarios
-        experiment, target = self.experiment, self.estimand
-        if not isinstance(target, Quantity):
-            raise Skip("the target is not a function of the parameters; give scenarios")
-        nodes = experiment.outer_nodes(24, self.rng("situations"))
-        truths = target.moments(Evaluation(experiment.model, experiment.sample(0), nodes)).mean
+        experiment = self.experiment
+        truths = map(experiment.named, experiment.outer_nodes(24, self.rng("situations")))
+        return {show(truth): experiment.design(truth, self.estimand) for truth in truths}
 
-        def draw(row: int, rng: np.random.Generator) -> tuple[Array, Array]:
-            return truths[row], experiment.draw(nodes[row], rng)
-
-        return {show(experiment.named(node)): partial(draw, row) for row, node in enumerate(nodes)}
+    def trial(self, result: Estimate, scenario: Scenario, truth: Any, y: Any) -> Trial:
+        """``result`` beside the truth that ``scenario`` gave."""
+        target = self.estimand if isinstance(scenario, Design) else self.target
+        try:
+            trial = trial_of(self.subject, result, scenario, truth, y, target)
+        except InputError as error:
+            raise Violation(f"In this scenario, {error}") from None
+        return attrs.evolve(trial, baseline=self.baseline or trial.baseline)
 
     @cached_property
     def typical(self) -> Estimate:
@@ -157,7 +161,7 @@ class EstimatorExam(Exam):
     def _sample(self, seed: int) -> Array:
         if self.scenarios and (seed or self.y is None):
             scenario = list(self.scenarios.values())[seed % len(self.scenarios)]
-            return np.array(scenario(np.random.default_rng(seed))[1], dtype=float)
+            return np.asarray(scenario(np.random.default_rng(seed))[1]) * 1.0
         with contextlib.suppress(Skip):
             return self.experiment.sample(seed)
         return np.array(self.y)

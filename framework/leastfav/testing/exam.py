@@ -24,14 +24,6 @@ Case: TypeAlias = dict[str, Any]
 Law: TypeAlias = Callable[[Any], None]
 
 
-def _as_seed(value: Any) -> int:
-    return checks.as_count(value, "seed", at_least=0)
-
-
-def _as_effort(value: Any) -> float:
-    return checks.as_number(value, "effort", above=0)
-
-
 @attrs.frozen(eq=False, slots=False)
 class Exam(ABC):
     """A component, with what is needed to test it.
@@ -49,8 +41,10 @@ class Exam(ABC):
 
     subject: Any
     name: str = attrs.field(kw_only=True)
-    seed: int = attrs.field(default=0, converter=_as_seed, kw_only=True)
-    effort: float = attrs.field(default=1.0, converter=_as_effort, kw_only=True)
+    seed: int = attrs.field(default=0, kw_only=True, **checks.checked(checks.as_count, at_least=0))
+    effort: float = attrs.field(
+        default=1.0, kw_only=True, **checks.checked(checks.as_number, above=0)
+    )
     waive: Mapping[str, str] = attrs.field(factory=dict, kw_only=True)
 
     @name.default
@@ -77,9 +71,8 @@ class Exam(ABC):
 
     def varied(self, *, seed: int = 0, effort: float = 1.0) -> Self:
         """This exam with ``seed`` added to its own, and its effort multiplied by ``effort``."""
-        return attrs.evolve(
-            self, seed=self.seed + _as_seed(seed), effort=self.effort * _as_effort(effort)
-        )
+        given = attrs.evolve(self, seed=seed, effort=effort)
+        return attrs.evolve(self, seed=self.seed + given.seed, effort=self.effort * given.effort)
 
     def run(self) -> ExamReport:
         """The outcome of every law. Nothing is raised for a failure."""

@@ -12,8 +12,9 @@ from leastfav import checks
 from leastfav.checks import Array
 from leastfav.core.abilities import Replicates, Simulates
 from leastfav.core.evaluation import column_order
-from leastfav.core.sets import Box, FiniteSet
+from leastfav.core.sets import FiniteSet, UncertaintySet
 from leastfav.inputs.errors import InputError
+from leastfav.studies.designs import Design
 from leastfav.testing.exam import Case
 from leastfav.testing.outcomes import Skip, Violation
 from leastfav.testing.strategies import nodes_in, seeds
@@ -22,22 +23,20 @@ _MADE_UP = ([0.3, 0.8, 0.1, 0.55, 0.4], [1.0, 0.0, 1.0, 1.0, 0.0], [2.0, 5.0, 1.
 """Samples to try on a model that cannot simulate: proportions, coin tosses and counts."""
 
 
-def as_example(y: Any) -> Array | None:
-    return None if y is None else np.atleast_1d(checks.as_array(y, "y", missing=True))
-
-
 @attrs.frozen(eq=False, slots=False)
 class Experiment:
     """Nodes come in the order of the model's parameters. ``y`` is a sample that the user gave."""
 
     model: Any
-    uncertainty: Box | FiniteSet
+    uncertainty: Any
     y: Array | None
     order: list[int] = attrs.field(init=False)
 
     @order.default
     def _column_order(self) -> list[int]:
-        if not isinstance(self.uncertainty, Box | FiniteSet):
+        if not (
+            isinstance(self.uncertainty, UncertaintySet) and hasattr(self.uncertainty, "parameters")
+        ):
             raise InputError(
                 "uncertainty must give the parameter values to test, as in Box(mu=(-3, 3)) or "
                 f"FiniteSet(mu=[0, 1]), but it is {self.uncertainty!r}."
@@ -55,36 +54,48 @@ class Experiment:
     @property
     def listed_nodes(self) -> Array | None:
         """Every node of a finite set."""
-        return None if isinstance(self.uncertainty, Box) else self.uncertainty.nodes[:, self.order]
+        is_listed = isinstance(self.uncertainty, FiniteSet)
+        return self.uncertainty.nodes[:, self.order] if is_listed else None
 
     def nodes(self, size: int, rng: np.random.Generator) -> Array:
         """Random members."""
-        return self.uncertainty.sample(size, rng)[:, self.order]
+        return np.asarray(self.uncertainty.sample(size, rng), dtype=float)[:, self.order]
+
+    def contains(self, nodes: Array) -> checks.Mask:
+        return np.asarray(self.uncertainty.contains(nodes[:, np.argsort(self.order)]), dtype=bool)
 
     def outer_nodes(self, size: int, rng: np.random.Generator) -> Array:
         """Distinct members, half of them at the ends of ranges, where risks tend to peak."""
-        if isinstance(self.uncertainty, Box):
-            unit = rng.random((size, len(self.order)))
-            unit[::2] = rng.choice([0, 0.5, 1], unit[::2].shape, p=[0.4, 0.2, 0.4])
-            members = self.uncertainty.from_unit(unit)
+        if (table := self.listed_nodes) is None:
+            unit = rng.choice([0, 0.5, 1], (size // 2, len(self.order)), p=[0.4, 0.2, 0.4])
+            faces = self.uncertainty.bounding_box().from_unit(unit)[:, self.order]
+            faces, table = faces[self.contains(faces)], self.nodes(8 * size, rng)
         else:
-            table = self.uncertainty.nodes
-            ends = np.concatenate([table.argmin(axis=0), table.argmax(axis=0)])
-            members = table[np.concatenate([ends, rng.permutation(len(table))[:size]])]
-        return np.unique(members[:, self.order], axis=0)
+            faces = table[:0]
+        ends = np.concatenate([table.argmin(axis=0), table.argmax(axis=0)])
+        others = rng.permutation(len(table))[: size - len(faces)]
+        return np.unique(np.vstack([faces, table[ends], table[others]]), axis=0)
 
     def neighbors(self, axis: int, rng: np.random.Generator) -> tuple[Array, Array]:
-        """A random member, and others at all distances: in a box, along one ``axis``."""
-        if isinstance(self.uncertainty, FiniteSet):
-            members = self.nodes(256, rng)
-            return members[0], members[(members != members[0]).any(axis=1)]
-        free = np.flatnonzero(self.uncertainty.lower < self.uncertainty.upper)
-        unit = np.tile(rng.random(len(self.order)), (41 if len(free) else 1, 1))
-        if len(free):
-            along = unit[:, free[axis % len(free)]]
-            along[1:] += ((along[0] < 0.5) - along[0]) * 0.9 * 0.65 ** np.arange(40)
-        members = self.uncertainty.from_unit(unit)[:, self.order]
-        return members[0], members[1:]
+        """A random member, and others at all distances: along one ``axis``, if the set allows."""
+        members = self.nodes(256, rng)
+        node, others = members[0], members[(members != members[0]).any(axis=1)]
+        if self.listed_nodes is not None or not len(others):
+            return node, others
+        free = np.flatnonzero(np.ptp(members, axis=0))
+        along = np.eye(len(node))[free[axis % len(free)]]
+        farthest = others[np.abs((others - node) @ along).argmax()] - node
+        for step in farthest * along, farthest:
+            line = node + step * 0.9 * 0.65 ** np.arange(40)[:, None]
+            if (inside := self.contains(line)).sum() > 30:
+                return node, line[inside]
+        return node, others
+
+    def design(self, truth: dict[str, float], target: Any) -> Design:
+        """Simulations at one member."""
+        if not self.simulates:
+            raise Skip("the model has no simulate")
+        return Design(self.model, truth, like=self.y if self._replicates else None, target=target)
 
     def named(self, node: Array) -> dict[str, float]:
         return dict(zip(self.model.parameters, node.tolist(), strict=True))

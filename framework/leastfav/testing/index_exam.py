@@ -17,9 +17,10 @@ from leastfav.core.evaluation import Evaluation
 from leastfav.core.indices import ConformityIndex
 from leastfav.core.sets import Box
 from leastfav.inputs.errors import ContradictionError
-from leastfav.testing import statistics
+from leastfav.studies.designs import as_example
 from leastfav.testing.exam import SHARED_LAWS, Case, Exam, agree, for_all_cases
-from leastfav.testing.experiment import Experiment, as_example
+from leastfav.testing.experiment import Experiment
+from leastfav.testing.laws import statistics
 from leastfav.testing.normal import Normal
 from leastfav.testing.outcomes import Skip, Violation, show
 
@@ -200,11 +201,12 @@ def confidence_holds(exam: "IndexExam") -> None:
         prior, rejected, allowed = (np.arange(len(nodes)) == truth) * 1.0, [], 0.0
         for _ in range(exam.count(800)):
             constraint = exam.constraint(experiment.draw(nodes[truth], rng), nodes.copy())
-            if constraint.confidence is None or not constraint.exact:
-                raise Skip("the constraint claims no exact confidence")
+            if constraint.confidence is None:
+                raise Skip("the constraint claims no confidence")
+            slack = 1 if constraint.exact else statistics.APPROXIMATE
             rejected.append(constraint.excess(prior) > _ROUNDING)
             allowed = max(allowed, 1 - constraint.confidence)
-        if statistics.is_more_frequent(rejected, allowed):
+        if statistics.is_more_frequent(rejected, allowed * slack):
             raise Violation(
                 f"The true value conforms in {1 - np.mean(rejected):.1%} of {len(rejected)} "
                 f"samples, but the constraint claims {1 - allowed:.1%}.",
@@ -212,15 +214,11 @@ def confidence_holds(exam: "IndexExam") -> None:
             )
 
 
-def _as_threshold(value: Any) -> float | None:
-    return None if value is None else checks.as_number(value, "threshold")
-
-
 @attrs.frozen(eq=False, slots=False)
 class IndexExam(Exam):
     """The laws of a conformity index, on a ``model`` and its set: by default `Normal`.
 
-    Nodes are drawn from a Box, and a FiniteSet is used as it stands. ``threshold`` is the `value`
+    A FiniteSet is used as it stands, and nodes are drawn from any other set. ``threshold`` is the `value`
     at which priors stop conforming, if that is a known number.
     """
 
@@ -238,8 +236,12 @@ class IndexExam(Exam):
 
     model: Any = None
     uncertainty: Any = None
-    y: Array | None = attrs.field(default=None, converter=as_example, kw_only=True)
-    threshold: float | None = attrs.field(default=None, converter=_as_threshold, kw_only=True)
+    y: Array | None = attrs.field(
+        default=None, kw_only=True, **checks.checked(as_example, optional=True)
+    )
+    threshold: float | None = attrs.field(
+        default=None, kw_only=True, **checks.checked(checks.as_number, optional=True)
+    )
 
     def __attrs_post_init__(self) -> None:
         checks.instance_of(self.subject, "index", ConformityIndex, "an instance of your index")

@@ -15,9 +15,10 @@ from leastfav.core import abilities
 from leastfav.core.evaluation import Evaluation
 from leastfav.core.models import Model
 from leastfav.inputs.errors import LeastfavError
-from leastfav.testing import likelihood_laws, simulation_laws
+from leastfav.studies.designs import as_example
 from leastfav.testing.exam import SHARED_LAWS, Case, Exam, agree, for_all_cases
-from leastfav.testing.experiment import Experiment, as_example
+from leastfav.testing.experiment import Experiment
+from leastfav.testing.laws import likelihood, simulation
 from leastfav.testing.outcomes import Skip, Violation, show
 
 
@@ -67,7 +68,9 @@ def answers_are_well_formed(exam: "ModelExam", y: Array, nodes: Array) -> None:
         if np.isnan(possible).any() and method not in ("mean_and_std", "standard_residuals"):
             raise Violation(f"{method} gave {show(answer)}, which holds NaN.")
         if method in ("mean_and_std", "state_moments") and (possible[:, 1] < 0).any():
-            raise Violation(f"{method} gave a negative spread: {show(answer[:, 1])}.")
+            raise Violation(
+                f"{method} gave a negative variance or deviation: {show(answer[:, 1])}."
+            )
 
 
 _MADE_UP_ADVICE = " (This sample is made up. If it does not suit the model, pass one as y.)"
@@ -125,7 +128,7 @@ def cdf_matches_density(exam: "ModelExam", y: Array, nodes: Array) -> None:
         raise Skip("log_likelihood does not take single observations")
     x, verdicts = _observed(y)[0], []
     # A kink inside the interval can spoil one width, and rounding another, but not all of them.
-    for width in exam.spread * np.array([1e-2, 1e-4, 1e-6]):
+    for width in exam.typical_gap * np.array([1e-2, 1e-4, 1e-6]):
         ends = np.array([x - width, x])
         masses = np.diff(exam.subject.cdf(ends, nodes))[:, 0]
         if (seen := masses > 1e-9).sum() > 1:
@@ -163,7 +166,7 @@ def state_times_select(exam: "ModelExam", y: Array, nodes: Array) -> None:
 
 @attrs.frozen(eq=False, slots=False)
 class ModelExam(Exam):
-    """The laws of a model, at the parameter values in ``uncertainty``, a Box or a FiniteSet.
+    """The laws of a model, at the parameter values in ``uncertainty``, a set such as a Box.
 
     ``y`` is a typical sample, which a model that cannot simulate may need.
     """
@@ -173,15 +176,17 @@ class ModelExam(Exam):
         batch_matches_single,
         *SHARED_LAWS,
         likelihood_does_not_underflow,
-        *likelihood_laws.LAWS,
+        *likelihood.LAWS,
         cdf_is_a_distribution,
         cdf_matches_density,
-        *simulation_laws.LAWS,
+        *simulation.LAWS,
         state_times_select,
     )
 
     uncertainty: Any = None
-    y: Array | None = attrs.field(default=None, converter=as_example, kw_only=True)
+    y: Array | None = attrs.field(
+        default=None, kw_only=True, **checks.checked(as_example, optional=True)
+    )
 
     def __attrs_post_init__(self) -> None:
         checks.instance_of(self.subject, "model", Model, "an instance of your ParametricModel")
@@ -195,15 +200,15 @@ class ModelExam(Exam):
         return Experiment(self.subject, self.uncertainty, self.y)
 
     @cached_property
-    def contests(self) -> list[likelihood_laws.Contest]:
-        return likelihood_laws.hold_contests(self)
+    def contests(self) -> list[likelihood.Contest]:
+        return likelihood.hold_contests(self)
 
     @property
     def tolerance(self) -> float:
         return 1e-4 if isinstance(self.subject, abilities.Integrates) else 1e-7
 
     @cached_property
-    def spread(self) -> float:
+    def typical_gap(self) -> float:
         """A typical distance between observations, or 1."""
         values = np.unique(_observed(self.experiment.sample(0)))
         return float(np.median(np.abs(values - np.median(values)))) or 1.0

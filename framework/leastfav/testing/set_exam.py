@@ -10,6 +10,7 @@ from hypothesis import strategies as st
 from leastfav import checks
 from leastfav.checks import Array
 from leastfav.core.sets import UncertaintySet
+from leastfav.inputs.errors import MissingAbilityError
 from leastfav.testing.exam import Case, Exam, for_all_cases, is_repeatable, survives_pickling
 from leastfav.testing.outcomes import Skip, Violation, show
 from leastfav.testing.strategies import seeds
@@ -52,6 +53,25 @@ def batch_matches_single(exam: "SetExam", size: int, seed: int) -> None:
         raise Violation(message, points=points)
 
 
+@for_all_cases
+def bounds_hold_the_members(exam: "SetExam", size: int, seed: int) -> None:
+    """Estimators look nowhere else, so a member beyond the bounds would void their guarantees."""
+    subject, rng = exam.subject, np.random.default_rng(seed)
+    if not isinstance(members := subject.sample(size, rng), np.ndarray) or members.dtype == object:
+        raise Skip("the members are not points")
+    try:
+        box = subject.bounding_box()
+    except MissingAbilityError as error:
+        raise Skip("the set has no bounding_box") from error
+    if tuple(getattr(subject, "parameters", box.parameters)) != box.parameters:
+        raise Violation(f"bounding_box must have the set's parameters, in order, not {box}.")
+    # Members pushed outward as well, since a sample seldom reaches the edge.
+    pushed = members + (members - members.mean(axis=0)) * rng.exponential(0.5, (size, 1))
+    for point in np.vstack([members, pushed[np.asarray(subject.contains(pushed), dtype=bool)]]):
+        if ((point < box.lower) | (point > box.upper)).any():
+            raise Violation(f"This member lies outside {box}.", member=point)
+
+
 def _numbers(member: Any) -> Array:
     """Every number in a member, which may be an object such as a distribution."""
     if attrs.has(type(member)):
@@ -75,6 +95,7 @@ class SetExam(Exam):
         samples_are_members,
         outsiders_are_rejected,
         batch_matches_single,
+        bounds_hold_the_members,
         is_repeatable,
         survives_pickling,
     )

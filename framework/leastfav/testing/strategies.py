@@ -3,14 +3,14 @@
 Each size is a number, or a strategy that draws one. Examples shrink toward the tame case.
 """
 
-from typing import TypeAlias
+from typing import Any, TypeAlias
 
 import numpy as np
 from hypothesis import strategies as st
 
 from leastfav import checks
 from leastfav.checks import Array
-from leastfav.core.sets import Box, FiniteSet
+from leastfav.core.sets import FiniteSet
 
 Size: TypeAlias = int | st.SearchStrategy[int]
 
@@ -92,8 +92,8 @@ def node_sets(draw: st.DrawFn, size: Size = _SMALL, dim: Size = 2) -> Array:
 
 
 @st.composite
-def nodes_in(draw: st.DrawFn, uncertainty: Box | FiniteSet, size: Size = _SMALL) -> Array:
-    """Members (size, m) of a set, with repeats; of a box also corners, faces and near twins."""
+def nodes_in(draw: st.DrawFn, uncertainty: Any, size: Size = _SMALL) -> Array:
+    """Members (size, m) of a set, with repeats; also corners, faces and near twins."""
     count = _size(draw, size, "size")
     if isinstance(uncertainty, FiniteSet):
         rows = [draw(st.integers(0, len(uncertainty) - 1)) for _ in range(count)]
@@ -102,7 +102,10 @@ def nodes_in(draw: st.DrawFn, uncertainty: Box | FiniteSet, size: Size = _SMALL)
     for row in range(1, count):
         if pull := draw(_PULLS):
             unit[row] = pull * unit[0] + (1 - pull) * unit[row]
-    return uncertainty.from_unit(unit)
+    nodes = uncertainty.bounding_box().from_unit(unit)
+    if (outside := ~np.asarray(uncertainty.contains(nodes), dtype=bool)).any():
+        nodes[outside] = uncertainty.sample(int(outside.sum()), _generator(draw))
+    return np.asarray(nodes)
 
 
 @st.composite

@@ -12,6 +12,7 @@ from leastfav.registry.components import Component, Plugin
 from leastfav.registry.discovery import Registry
 from leastfav.results.display import Table, format_bound, labelled_table
 from leastfav.results.provenance import Provenance
+from leastfav.results.scoring import Score, Trial
 from leastfav.toolkit.abilities import (
     Derivatives,
     HasLeastSquares,
@@ -43,11 +44,13 @@ __all__ = [
     "Provenance",
     "Quantity",
     "Registry",
+    "Score",
     "Seed",
     "StacksSamples",
     "SuggestsRanges",
     "Survey",
     "Table",
+    "Trial",
     "argument_names",
     "as_target",
     "climb",

@@ -229,6 +229,78 @@ class Follower(lf.Estimator):
         return estimate(y[:, None].copy(), "error_per_step", self.bound)
 
 
+@attrs.frozen(eq=False, kw_only=True)
+class AbsoluteError(lf.Guarantee):
+    """A kind of which the kernel knows nothing."""
+
+    stored_as = "tests.AbsoluteError"
+
+    kind: str = "absolute_error"
+
+    def claim(self):
+        return "The mean absolute error is at most"
+
+    def score(self, trial):
+        return toolkit.Score(np.abs(trial.result.value - trial.truth), at_most=self.bound)
+
+
+class MeanInAbsoluteError(Mean):
+    def estimate(self, y):
+        guarantee = AbsoluteError(bound=self.share * (2 / np.pi) ** 0.5, scope="in the box")
+        return lf.Estimate(value=y.mean(keepdims=True), guarantee=guarantee)
+
+
+@attrs.frozen(eq=False, kw_only=True)
+class Interval(lf.Estimate):
+    stored_as = "tests.Interval"
+
+    lower: lf.Array
+    upper: lf.Array
+
+
+@attrs.frozen
+class ZInterval(lf.Estimator):
+    """At the largest sigma it covers 90%, if ``z`` is left alone."""
+
+    z: float = 1.645
+    basis: str = "certified"
+
+    model, uncertainty, target = Normal(size=4), BOX, "mu"
+
+    def estimate(self, y):
+        guarantee = lf.Guarantee(kind="coverage", bound=0.9, scope="", basis=self.basis)
+        mean = y.mean(keepdims=True)
+        return Interval(value=mean, lower=mean - self.z, upper=mean + self.z, guarantee=guarantee)
+
+    band = estimate
+
+
+class Forecaster(Autoregression):
+    def predict(self, y, nodes, at, *, noisy):
+        return lf.Moments(nodes * y[-1], np.ones_like(nodes), toolkit.normal_interval)
+
+
+class Disc(lf.UncertaintySet):
+    """A stranger's set, around mu = 0 and sigma = 2."""
+
+    parameters = ("sigma", "mu")
+
+    def contains(self, member):
+        return np.linalg.norm(np.subtract(member, [2, 0]), axis=-1) <= 1
+
+    def sample(self, size, rng=None):
+        return lf.Ball(1, center=[2, 0]).sample(size, rng)
+
+    def bounding_box(self):
+        return lf.Box(sigma=(1, 3), mu=(-1, 1))
+
+
+class OnlyInTheDisc(Normal):
+    def log_likelihood(self, y, nodes):
+        assert Disc().contains(nodes[:, ::-1]).all()
+        return super().log_likelihood(y, nodes)
+
+
 def walk(rng):
     """A random walk, whose noise is larger at step 7 alone."""
     states = rng.standard_normal(10).cumsum()
@@ -243,7 +315,8 @@ MODELS = [
     ModelExam(Poisson(), lf.Box(rate=(0, 30))),
     ModelExam(Uniform(), lf.FiniteSet(top=[1, 1, 1.1, 2, 1e6])),
     ModelExam(HeavyTailed(), BOX),
-    ModelExam(Autoregression(), lf.Box(a=(-1.2, 1.2))),
+    ModelExam(OnlyInTheDisc(), Disc()),
+    ModelExam(Forecaster(), lf.Box(a=(-1.2, 1.2))),
     ModelExam(Unsimulated(), BOX),
 ]
 OTHERS = [
@@ -252,7 +325,11 @@ OTHERS = [
     IndexExam(Squared()),
     IndexExam(ZTest()),
     IndexExam(Capped()),
+    SetExam(Disc()),
     EstimatorExam(Mean()),
+    EstimatorExam(MeanInAbsoluteError()),
+    EstimatorExam(ZInterval()),
+    EstimatorExam(ZInterval(1.4, "asymptotic")),
     EstimatorExam(Midrange()),
     EstimatorExam(Stein(), scenarios=SPHERE),
     EstimatorExam(Follower(), scenarios=walk),

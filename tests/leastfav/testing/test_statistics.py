@@ -3,7 +3,7 @@
 import numpy as np
 import pytest
 
-from leastfav.testing import statistics
+from leastfav.testing.laws import statistics
 
 
 def test_bets_against_true_odds_are_fair():

@@ -293,6 +293,9 @@ FAULTS += [
     ("conditional_error_holds", EstimatorExam(correct.Midrange(share=0.9999))),
     ("confidence_holds", EstimatorExam(correct.Midrange(claimed=0.999))),
     ("mean_square_error_holds", EstimatorExam(correct.Mean(share=0.9))),
+    ("own_guarantee_holds", EstimatorExam(correct.MeanInAbsoluteError(share=0.9))),
+    ("coverage_holds", EstimatorExam(correct.ZInterval(1.2))),
+    ("bands_hold", EstimatorExam(correct.ZInterval(0.9, "asymptotic"))),
     ("error_per_step_holds", EstimatorExam(correct.Follower(3.6), scenarios=correct.walk)),
     ("fall_in_risk_holds", EstimatorExam(correct.Stein(fall=2.0), scenarios=SPHERE)),
 ]
@@ -351,3 +354,21 @@ class LockedEstimator(lf.Estimator):
 class OddLabels(correct.Mean):
     def estimate(self, y):
         return attrs.evolve(super().estimate(y), names=[object()])
+
+
+@breaks("predictions_match_simulator", ModelExam, uncertainty=lf.Box(a=(0.8, 1)))
+class PredictsFromTheWrongStep(correct.Forecaster):
+    def predict(self, y, nodes, at, *, noisy):
+        return super().predict(y[:-1], nodes, at, noisy=noisy)
+
+
+@breaks("bounds_hold_the_members", SetExam)
+class TightBounds(correct.Disc):
+    def bounding_box(self):
+        return lf.Box(sigma=(1, 3), mu=(-0.9, 0.9))
+
+
+@breaks("confidence_holds", IndexExam)
+class FarFromApproximate(correct.ZTest):
+    def constraint(self, model, y, nodes):
+        return attrs.evolve(super().constraint(model, y, nodes), confidence=0.99, exact=False)

@@ -42,3 +42,10 @@ class CramerVonMises(lf.ConformityIndex):
 @lf.hookimpl
 def leastfav_register(registry):
     registry.add("cramer_von_mises", CramerVonMises)
+
+
+@lf.hookimpl
+def leastfav_exams():
+    from .exams import EXAMS  # here, so that only `leastfav check` pays for the import
+
+    return EXAMS

@@ -2,21 +2,18 @@
 
 import functools
 from collections.abc import Callable
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 
 from leastfav.checks import Array
 from leastfav.core import abilities
 from leastfav.inputs.errors import LeastfavError
-from leastfav.testing import statistics
 from leastfav.testing.exam import Law
+from leastfav.testing.laws import statistics
 from leastfav.testing.outcomes import Skip, Violation
 
-if TYPE_CHECKING:
-    from leastfav.testing.model_exam import ModelExam
-
-_NodeLaw = Callable[["ModelExam", Array, list[Array]], None]
+_NodeLaw = Callable[[Any, Array, list[Array]], None]
 
 
 def _on_simulations(ability: type) -> Callable[[_NodeLaw], Law]:
@@ -24,7 +21,7 @@ def _on_simulations(ability: type) -> Callable[[_NodeLaw], Law]:
 
     def decorate(law: _NodeLaw) -> Law:
         @functools.wraps(law)
-        def simulate(exam: "ModelExam") -> None:
+        def simulate(exam: Any) -> None:
             exam.require(ability)
             experiment, rng = exam.experiment, exam.rng(law.__name__)
             for node in experiment.nodes(4, rng):
@@ -76,27 +73,27 @@ def _require_uncorrelated(rows: list[Array], method: str) -> None:
 
 
 @_on_simulations(abilities.HasCdf)
-def cdf_matches_simulator(exam: "ModelExam", at: Array, samples: list[Array]) -> None:
+def cdf_matches_simulator(exam: Any, at: Array, samples: list[Array]) -> None:
     values = _pooled(samples)
     _require_cdf(values, lambda x: exam.subject.cdf(x, at)[0], "simulated values", "cdf says")
 
 
 @_on_simulations(abilities.HasMeanAndStd)
-def moments_match_simulator(exam: "ModelExam", at: Array, samples: list[Array]) -> None:
+def moments_match_simulator(exam: Any, at: Array, samples: list[Array]) -> None:
     mean, std = exam.subject.mean_and_std(at)
     what = "simulated values, standardised by mean_and_std,"
     _require_standard((_pooled(samples) - mean) / std, what)
 
 
 @_on_simulations(abilities.HasStandardResiduals)
-def residuals_are_standard(exam: "ModelExam", at: Array, samples: list[Array]) -> None:
+def residuals_are_standard(exam: Any, at: Array, samples: list[Array]) -> None:
     rows = [exam.subject.standard_residuals(y, at)[0] for y in samples]
     _require_standard(_pooled(rows), "standard_residuals at the true node")
     _require_uncorrelated(rows, "standard_residuals")
 
 
 @_on_simulations(abilities.HasUniformResiduals)
-def residuals_are_uniform(exam: "ModelExam", at: Array, samples: list[Array]) -> None:
+def residuals_are_uniform(exam: Any, at: Array, samples: list[Array]) -> None:
     rows = [exam.subject.uniform_residuals(y, at)[0] for y in samples]
     what = "uniform_residuals at the true node"
     _require_cdf(_pooled(rows), lambda x: x.clip(0, 1), what, "a uniform law gives")
@@ -104,7 +101,7 @@ def residuals_are_uniform(exam: "ModelExam", at: Array, samples: list[Array]) ->
 
 
 @_on_simulations(abilities.HasSetProbability)
-def set_probability_matches_simulator(exam: "ModelExam", at: Array, samples: list[Array]) -> None:
+def set_probability_matches_simulator(exam: Any, at: Array, samples: list[Array]) -> None:
     # Separate samples place the set, so that it is independent of those that are counted.
     shape, table = samples[0].shape, np.reshape(samples, (len(samples), -1))
     pilot, counted = np.split(table, [len(table) // 5])
@@ -126,22 +123,40 @@ def set_probability_matches_simulator(exam: "ModelExam", at: Array, samples: lis
 
 
 @_on_simulations(abilities.KnowsLikelihoodRatio)
-def exact_cutoff_holds(exam: "ModelExam", at: Array, samples: list[Array]) -> None:
+def exact_cutoff_holds(exam: Any, at: Array, samples: list[Array]) -> None:
     """The maximum is taken over some nodes only, which can only favour the cutoff."""
     cutoff = exam.subject.likelihood_ratio_cutoff(samples[0], 0.8)
-    if cutoff is None or not cutoff.exact:
-        raise Skip("the cutoff is not claimed to be exact")
+    if cutoff is None:
+        raise Skip("the model knows no cutoff for this sample")
     nodes = np.vstack([at, exam.experiment.nodes(1000, exam.rng("rivals"))])
     logs = np.array([exam.experiment.log_likelihood(y, nodes) for y in samples])
     rejected = logs.max(axis=1) - logs[:, 0] > cutoff.log_ratio
-    if statistics.is_more_frequent(rejected, 0.2):
+    if statistics.is_more_frequent(rejected, 0.2 * (1 if cutoff.exact else statistics.APPROXIMATE)):
         raise Violation(
             f"The cutoff at 80% keeps the true node in {1 - rejected.mean():.0%} of "
             f"{len(samples)} samples. It bounds the log of the ratio, over all parameters jointly."
         )
 
 
-def replicas_keep_the_pattern(exam: "ModelExam") -> None:
+@_on_simulations(abilities.Predicts)
+def predictions_match_simulator(exam: Any, at: Array, samples: list[Array]) -> None:
+    """A regression predicts a fresh sample at its own x, and a series its own last value."""
+    model, errors = exam.subject, []
+    x = getattr(model, "x", None)
+    if x is not None and getattr(model, "weights", None) is not None:
+        raise Skip("the observations have weights, and new ones have none")
+    for place, y in enumerate(samples):
+        given, new = (y[:-1], y[-1:]) if x is None else (samples[place - 1], y)
+        moments = model.predict(given, at, 1 if x is None else x, noisy=True)
+        scaled = (new.ravel() - moments.mean.ravel()) / np.sqrt(moments.variance.ravel())
+        errors.append(scaled[place % len(scaled)])  # one of each, so that they are independent
+    pooled, (low, high) = _pooled(errors), moments.interval(0.8)
+    _require_standard(pooled, "new observations, standardised by predict,")
+    if statistics.is_more_frequent(missed := (pooled < low) | (pooled > high), 0.2):
+        raise Violation(f"The 80% interval of predict holds {1 - missed.mean():.0%} of new values.")
+
+
+def replicas_keep_the_pattern(exam: Any) -> None:
     exam.require(abilities.Replicates)
     rng, y = exam.rng("replicas"), exam.experiment.sample(0)
     y[1::3] = np.nan
@@ -160,5 +175,6 @@ LAWS = (
     residuals_are_uniform,
     set_probability_matches_simulator,
     exact_cutoff_holds,
+    predictions_match_simulator,
     replicas_keep_the_pattern,
 )

@@ -1,9 +1,4 @@
-"""Tests that hold at any sample size, so that a correct component is all but never accused.
-
-Most are bets that are fair if the claim is true. By Markov's inequality, such a bet multiplies its
-stake by 1 / FALSE_ALARM with a chance of at most FALSE_ALARM, whatever the distribution,
-and however long one goes on betting.
-"""
+"""Tests that hold at any sample size, so that a correct component is all but never accused."""
 
 import math
 from collections.abc import Callable
@@ -12,35 +7,15 @@ from typing import Any
 import numpy as np
 
 from leastfav.checks import Array, Mask
-
-FALSE_ALARM = 1e-8
-"""The chance, for each comparison, of rejecting a true claim."""
+from leastfav.studies.refutation import FALSE_ALARM, mean_exceeds
 
 ROUNDS = 6
 """How many batches of samples may be drawn for a claim that looks doubtful."""
 
-_FRACTIONS = 0.9 * 0.5 ** np.arange(14)
+APPROXIMATE = 2
+"""How many times as often as it says a level that is called approximate may miss."""
+
 _STAKES = np.outer([-1, 1], [1, 2, 4, 7, 12, 30]).ravel()
-
-
-def is_convincing(log_wealth: Array, false_alarm: float = FALSE_ALARM) -> bool:
-    """Whether a stake that was spread evenly over these bets has grown too much for chance."""
-    total = np.logaddexp.reduce(log_wealth.ravel()) - math.log(log_wealth.size)
-    return bool(total > -math.log(false_alarm))
-
-
-def mean_exceeds(values: Any, bound: float, floor: float | None = None) -> bool:
-    """Whether independent ``values``, never below ``floor``, have an expectation above ``bound``.
-
-    No test can do without a floor, since rare values could balance any mean. If none is known, it
-    is taken twice as far below the bound as the lowest value seen.
-    """
-    gains = np.asarray(values, dtype=float).ravel() - bound
-    if not gains.size:
-        return False
-    reach = -2 * gains.min() if floor is None else bound - floor
-    scaled = np.minimum(gains / max(reach, 1e-200), 1e100)
-    return is_convincing(np.log1p(np.outer(_FRACTIONS, scaled)).sum(axis=1))
 
 
 def mean_differs(values: Array, mean: float, floor: float | None = None) -> bool:

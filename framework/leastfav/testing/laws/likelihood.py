@@ -5,18 +5,16 @@ gives the exact odds of the coin, given the sample. That holds for discrete and 
 whatever factors free of parameters the likelihood leaves out.
 """
 
-from typing import TYPE_CHECKING, NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from leastfav.checks import Array, Mask
 from leastfav.core.linear import HasLinearSystem
-from leastfav.testing import statistics
+from leastfav.studies.refutation import is_convincing, mean_exceeds
 from leastfav.testing.experiment import Experiment
+from leastfav.testing.laws import statistics
 from leastfav.testing.outcomes import Skip, Violation
-
-if TYPE_CHECKING:
-    from leastfav.testing.model_exam import ModelExam
 
 _NORMALISER = "Look for a missing term that depends on the parameters, such as -n log(scale)"
 
@@ -31,7 +29,7 @@ class Contest(NamedTuple):
     features: Array
 
 
-def hold_contests(exam: "ModelExam") -> list[Contest]:
+def hold_contests(exam: Any) -> list[Contest]:
     experiment, rng = exam.experiment, exam.rng("contests")
     count = max(6, 2 * len(experiment.order))
     pairs = [_rivals(experiment, axis, rng) for axis in range(count)]
@@ -104,7 +102,7 @@ def _features(samples: Array) -> Array:
     return np.asarray((features.clip(lower, upper) - center) / np.maximum(upper - lower, 1e-300))
 
 
-def likelihood_matches_simulator(exam: "ModelExam") -> None:
+def likelihood_matches_simulator(exam: Any) -> None:
     contests, rng, bets = exam.contests, exam.rng("rematches"), np.zeros(())
     for _ in range(statistics.ROUNDS):
         bets = bets + np.array(
@@ -112,10 +110,10 @@ def likelihood_matches_simulator(exam: "ModelExam") -> None:
         )
         # Faults too faint for one pair of nodes add up over all of them.
         stakes = [*bets, bets.sum(axis=0)]
-        if any(map(statistics.is_convincing, stakes)):
+        if any(map(is_convincing, stakes)):
             worst = int(bets.max(axis=(1, 2)).argmax())
             raise _mismatch(exam.experiment, contests[worst], bets[worst])
-        if not any(statistics.is_convincing(stake, false_alarm=0.02) for stake in stakes):
+        if not any(is_convincing(stake, false_alarm=0.02) for stake in stakes):
             return
         contests = [_contest(exam.experiment, c.nodes, len(c.log_odds), rng) for c in contests]
 
@@ -145,7 +143,7 @@ def _mismatch(experiment: Experiment, contest: Contest, bet: Array) -> Violation
     return Violation(message, first=first, second=second)
 
 
-def likelihood_is_normalised(exam: "ModelExam") -> None:
+def likelihood_is_normalised(exam: Any) -> None:
     """Over samples from one node, the likelihood ratio of another averages at most 1."""
     if not exam.experiment.simulates:
         _refute_dominance(exam)
@@ -153,7 +151,7 @@ def likelihood_is_normalised(exam: "ModelExam") -> None:
     for contest in exam.contests:
         for side, sign in enumerate((1, -1)):
             ratios = np.exp(sign * contest.log_odds[contest.from_second == side])
-            if statistics.mean_exceeds(ratios, 1 + exam.tolerance, floor=0):
+            if mean_exceeds(ratios, 1 + exam.tolerance, floor=0):
                 raise Violation(
                     f"Over {len(ratios)} samples simulated at the truth, the likelihood ratio of "
                     f"the rival averages {ratios.mean():.4g}, where densities allow at most 1. "
@@ -163,7 +161,7 @@ def likelihood_is_normalised(exam: "ModelExam") -> None:
                 )
 
 
-def _refute_dominance(exam: "ModelExam") -> None:
+def _refute_dominance(exam: Any) -> None:
     """Without a simulator: of two densities, neither lies below the other everywhere."""
     experiment, rng = exam.experiment, exam.rng("dominance")
     if not exam.is_additive or (y := experiment.sample(0)).ndim > 1:
