@@ -168,3 +168,10 @@ def test_regression_shrinkage_with_each_noise(partner):
 def test_only_an_index_is_conformity(stranger):
     with pytest.raises(lf.MissingAbilityError, match=r"Installed components that .*transport"):
         create("conformity_minimax", model("location_scale"), BOX, [stranger])
+
+
+def test_no_prior_in_a_transport_ball_beats_the_bound():
+    index = lf.create("transport", {"mu": [-0.5, 0.2, 1.0], "sigma": [1.0, 0.7, 2.0]}, radius=1.2)
+    grid = lf.Box(mu=(-1, 1), sigma=(0.5, 2)).grid(4)
+    estimator = lf.create("conformity_minimax", lf.testing.Normal(size=4), grid, [index])
+    assert "conditional_error_holds" in lf.testing.check_estimator(estimator, effort=0.05).passed

@@ -1,5 +1,7 @@
 """What a user would otherwise use, to set beside the estimators with guarantees."""
 
+from collections.abc import Sequence
+
 import leastfav as lf
 from leastfav_baselines.james_stein import JamesStein, JamesSteinEstimate
 from leastfav_baselines.likelihood import (
@@ -34,3 +36,10 @@ def leastfav_register(registry: lf.Registrar) -> None:
     registry.add("maximum_likelihood", MaximumLikelihood)
     registry.add("multiplicative_moments", MultiplicativeMoments)
     registry.add("wiener", Wiener)
+
+
+@lf.hookimpl
+def leastfav_exams() -> Sequence[object]:
+    from leastfav_baselines.exams import EXAMS
+
+    return EXAMS

@@ -3,6 +3,8 @@
 The method is that of "Minimax Estimation in Regression under Sample Conformity Constraints".
 """
 
+from collections.abc import Sequence
+
 import leastfav as lf
 from leastfav_conformity.demos import reports
 from leastfav_conformity.demos.reports import example_data
@@ -44,3 +46,10 @@ def leastfav_register(registry: lf.Registrar) -> None:
     registry.add("moment_bound", MomentBound)
     for demo in reports.nile, reports.kalman, reports.multiplicative:
         registry.add_demo(demo.__name__, demo)
+
+
+@lf.hookimpl
+def leastfav_exams() -> Sequence[object]:
+    from leastfav_conformity.exams import EXAMS
+
+    return EXAMS

@@ -2,16 +2,9 @@
 
 from typing import Any
 
-import numpy as np
-
 import leastfav as lf
 
 _BOX = lf.Box(mu=(-1, 1), sigma=(0.5, 2))
-
-
-def _index(name: str, *args: Any, **settings: Any) -> Any:
-    index = lf.create(name, *args, **settings)
-    return lf.testing.IndexExam(index, name=" ".join([type(index).__name__, *settings]))
 
 
 def _minimax(name: str, uncertainty: Any, *indices: Any, **settings: Any) -> Any:
@@ -24,19 +17,7 @@ _MODEL = lf.create("location_scale", "mu", "sigma", size=6)
 _LEVEL = lf.create("state_space", transition="a", process_std=1, noise_std=1, initial_cov=1, size=6)
 
 EXAMS = [
-    lf.testing.IndexExam(
-        lf.create("likelihood", confidence=0.8), _MODEL, _BOX, name="Likelihood confidence"
-    ),
-    _index("likelihood", ratio=0.5),
-    _index("likelihood", reference="uniform"),
-    _index("edf", confidence=0.8),
-    _index("edf", distance=0.4),
-    _index("edf", ratio=0.5),
-    _index("sample_mean", confidence=0.9),
-    _index("sample_mean", ratio=0.7),
-    _index("transformed_likelihood", lambda log_l: np.exp(log_l / 20), ratio=0.5),
-    _index("moment_bound", "mu", at_least=-0.5, at_most=1),
-    lf.testing.IndexExam(lf.create("set_probability", 0.5, ratio=0.5), _MODEL, _BOX),
+    lf.testing.IndexExam(lf.create("moment_bound", "mu", at_least=-0.5, at_most=1)),
     _minimax("on a box", _BOX, lf.create("likelihood"), model=_MODEL).varied(effort=0.25),
     _minimax("with a test", lf.FiniteSet(_BOX.grid(7).nodes, _BOX.parameters), lf.create("edf")),
     _minimax(

@@ -1,5 +1,7 @@
 """Models of how observations are produced, each evaluated at many parameter values at once."""
 
+from collections.abc import Sequence
+
 import leastfav as lf
 from leastfav_models.independent.location_scale import LocationScale
 from leastfav_models.independent.multiplicative import AdditiveMultiplicative
@@ -34,3 +36,10 @@ def leastfav_register(registry: lf.Registrar) -> None:
     registry.add("state_space", StateSpace)
     registry.add("statsmodels", Statsmodels)
     register_curves(registry)
+
+
+@lf.hookimpl
+def leastfav_exams() -> Sequence[object]:
+    from leastfav_models.exams import EXAMS
+
+    return EXAMS

@@ -1,5 +1,7 @@
 """Stein-type shrinkage with a guaranteed fall in risk."""
 
+from collections.abc import Sequence
+
 import leastfav as lf
 from leastfav_shrinkage.autoregressive import AutoregressiveNoise
 from leastfav_shrinkage.bounds import Bounds, Spectrum
@@ -40,3 +42,10 @@ def leastfav_register(registry: lf.Registrar) -> None:
     registry.add("ornstein_uhlenbeck_levy", OrnsteinUhlenbeckLevy)
     registry.add("shrinkage", Shrinkage)
     registry.add_demo("shrinkage", _demo)
+
+
+@lf.hookimpl
+def leastfav_exams() -> Sequence[object]:
+    from leastfav_shrinkage.exams import EXAMS
+
+    return EXAMS

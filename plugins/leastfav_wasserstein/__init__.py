@@ -1,5 +1,6 @@
 """Estimation that is robust to every distribution within a Wasserstein distance of the nominal."""
 
+from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any
 
 import leastfav as lf
@@ -75,3 +76,10 @@ def leastfav_register(registry: lf.Registrar) -> None:
     registry.add("robust_kalman_filter_from_series", RobustKalmanFilter.from_series)
     registry.add_demo("saddle", saddle_demo)
     registry.add_demo("tracking", tracking_demo)
+
+
+@lf.hookimpl
+def leastfav_exams() -> Sequence[object]:
+    from leastfav_wasserstein.exams import EXAMS
+
+    return EXAMS

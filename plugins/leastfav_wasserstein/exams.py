@@ -31,21 +31,7 @@ _MEMBERS = [
     *zip(_SIGNAL.sample(4, 0), _NOISE.sample(4, 1), strict=True),
 ]
 
-_PAST = {"mu": [-0.5, 0.2, 1.0], "sigma": [1.0, 0.7, 2.0]}
-_TRANSPORT = lf.create("transport", _PAST, radius=1.2)
-_GRID = lf.Box(mu=(-1, 1), sigma=(0.5, 2)).grid(4)
-
 EXAMS = [
-    lf.testing.IndexExam(_TRANSPORT, threshold=1.2),
-    lf.testing.IndexExam(
-        lf.create("transport", {"mu": _PAST["mu"]}, radius=1, order=1),
-        threshold=1,
-        name="Transport on a line",
-    ),
-    lf.testing.EstimatorExam(
-        lf.create("conformity_minimax", lf.testing.Normal(size=4), _GRID, [_TRANSPORT]),
-        name="ConformityMinimax with Transport",
-    ),
     lf.testing.SetExam(_SIGNAL, outside=[([3, 0.1], _SIGNAL.cov), ([3, -1], 4 * _SIGNAL.cov)]),
     lf.testing.SetExam(_NOISE, name="WassersteinBall around a singular covariance"),
     lf.testing.EstimatorExam(_MINIMAX, scenarios=[partial(_observe, *pair) for pair in _MEMBERS]),

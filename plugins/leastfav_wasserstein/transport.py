@@ -281,3 +281,13 @@ def _totals(places: Indices, masses: Array, count: int) -> Array:
 @lf.hookimpl
 def leastfav_register(registry: lf.Registrar) -> None:
     registry.add("transport", Transport)
+
+
+@lf.hookimpl
+def leastfav_exams() -> list[object]:
+    past = {"mu": [-0.5, 0.2, 1.0], "sigma": [1.0, 0.7, 2.0]}
+    on_a_line = Transport({"mu": past["mu"]}, radius=1, order=1)
+    return [
+        lf.testing.IndexExam(Transport(past, radius=1.2), threshold=1.2),
+        lf.testing.IndexExam(on_a_line, threshold=1, name="Transport on a line"),
+    ]

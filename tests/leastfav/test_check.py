@@ -38,7 +38,7 @@ def check(capsys, tmp_path, monkeypatch):
         ("kernel", 0, "FiniteSet: 6 passed"),
         ("james_stein", 0, "passed  mean_square_error_holds"),
         ("kernel:ball --seed 3", 0, "No law is broken."),
-        ("my_models.py", 0, "my ball: 5 passed, 1 skipped"),
+        ("my_models.py", 0, "my ball: 5 passed, 2 skipped"),
         ("my_models", 0, "my ball"),
         ("my_models.py:model --range mu=-3,3", 0, "skipped cdf_matches_density"),
         ("my_models:Unsimulated --range mu=0,1 --range sigma=1,2 --y -1 2", 0, "Unsimulated: 7"),

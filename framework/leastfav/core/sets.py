@@ -10,7 +10,7 @@ import numpy as np
 
 from leastfav import checks
 from leastfav.checks import Array, Labels, Mask, Seed
-from leastfav.inputs.errors import InputError, LimitError, unknown_name
+from leastfav.inputs.errors import InputError, LimitError, MissingAbilityError, unknown_name
 
 MAX_NODES = 20_000_000
 
@@ -28,6 +28,10 @@ class UncertaintySet(ABC):
     @abstractmethod
     def sample(self, size: int, rng: Seed = None) -> Any:
         """A sequence of ``size`` random members."""
+
+    def bounding_box(self) -> "Box":
+        """A box that holds every member, with the set's ``parameters`` in their order."""
+        raise MissingAbilityError(f"{type(self).__name__} needs a method bounding_box for this.")
 
     def __contains__(self, member: Any) -> bool:
         return bool(np.all(self.contains(member)))
@@ -61,6 +65,9 @@ class Box(UncertaintySet):
 
     def sample(self, size: int, rng: Seed = None) -> Array:
         return self.from_unit(checks.as_generator(rng).random(_draws(size, len(self.parameters))))
+
+    def bounding_box(self) -> "Box":
+        return self
 
     def from_unit(self, unit: Array) -> Array:
         """Map points of the unit cube into the box, faces exactly onto faces."""

@@ -52,9 +52,7 @@ class Design:
 
     model: Any
     truth: Any = attrs.field(converter=_as_truth)
-    like: Array | None = attrs.field(
-        default=None, kw_only=True, **checks.checked(as_example, optional=True)
-    )
+    like: Any = attrs.field(default=None, kw_only=True, **checks.checked(as_example, optional=True))
     target: Any = attrs.field(default=None, kw_only=True)
 
     def __attrs_post_init__(self) -> None:

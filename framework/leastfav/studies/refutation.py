@@ -32,12 +32,12 @@ def mean_exceeds(
     """Whether independent ``values``, never below ``floor``, have an expectation above ``bound``.
 
     No test can do without a floor, since rare values could balance any mean. If none is known, it
-    is taken twice as far below the bound as the lowest value seen.
+    is taken twice as far below the bound as the lowest value seen, or as the median is above it.
     """
     gains = np.asarray(values, dtype=float).ravel() - bound
     if not gains.size:
         return False
-    reach = -2 * gains.min() if floor is None else bound - floor
+    reach = 2 * max(-gains.min(), np.median(gains)) if floor is None else bound - floor
     scaled = np.minimum(gains / max(reach, 1e-200), 1e100)
     return is_convincing(np.log1p(np.outer(_FRACTIONS, scaled)).sum(axis=1), false_alarm)
 

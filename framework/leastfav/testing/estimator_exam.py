@@ -85,9 +85,7 @@ class EstimatorExam(Exam):
     target: Any = attrs.field(default=None, kw_only=True)
     scenarios: dict[str, Scenario] = attrs.field(default=(), converter=_as_scenarios, kw_only=True)
     baseline: Callable[[Array], Any] | None = attrs.field(default=None, kw_only=True)
-    y: Array | None = attrs.field(
-        default=None, kw_only=True, **checks.checked(as_example, optional=True)
-    )
+    y: Any = attrs.field(default=None, kw_only=True, **checks.checked(as_example, optional=True))
 
     def __attrs_post_init__(self) -> None:
         checks.instance_of(self.subject, "estimator", Estimator, "an instance of your estimator")
@@ -161,7 +159,7 @@ class EstimatorExam(Exam):
     def _sample(self, seed: int) -> Array:
         if self.scenarios and (seed or self.y is None):
             scenario = list(self.scenarios.values())[seed % len(self.scenarios)]
-            return np.asarray(scenario(np.random.default_rng(seed))[1]) * 1.0
+            return np.array(np.multiply(scenario(np.random.default_rng(seed))[1], 1.0))
         with contextlib.suppress(Skip):
             return self.experiment.sample(seed)
         return np.array(self.y)

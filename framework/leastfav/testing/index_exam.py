@@ -218,8 +218,8 @@ def confidence_holds(exam: "IndexExam") -> None:
 class IndexExam(Exam):
     """The laws of a conformity index, on a ``model`` and its set: by default `Normal`.
 
-    A FiniteSet is used as it stands, and nodes are drawn from any other set. ``threshold`` is the `value`
-    at which priors stop conforming, if that is a known number.
+    A FiniteSet is used as it stands, and nodes are drawn from any other set. ``threshold``
+    is the `value` at which priors stop conforming, if that is a known number.
     """
 
     laws = (
@@ -236,9 +236,7 @@ class IndexExam(Exam):
 
     model: Any = None
     uncertainty: Any = None
-    y: Array | None = attrs.field(
-        default=None, kw_only=True, **checks.checked(as_example, optional=True)
-    )
+    y: Any = attrs.field(default=None, kw_only=True, **checks.checked(as_example, optional=True))
     threshold: float | None = attrs.field(
         default=None, kw_only=True, **checks.checked(checks.as_number, optional=True)
     )

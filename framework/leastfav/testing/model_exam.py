@@ -184,9 +184,7 @@ class ModelExam(Exam):
     )
 
     uncertainty: Any = None
-    y: Array | None = attrs.field(
-        default=None, kw_only=True, **checks.checked(as_example, optional=True)
-    )
+    y: Any = attrs.field(default=None, kw_only=True, **checks.checked(as_example, optional=True))
 
     def __attrs_post_init__(self) -> None:
         checks.instance_of(self.subject, "model", Model, "an instance of your ParametricModel")

@@ -30,6 +30,14 @@ class Normal(ParametricModel):
         mu, sigma = nodes.T.reshape(2, -1, *[1] * np.ndim(x))
         return np.asarray(ndtr((x - mu) / sigma))
 
+    def log_probability(self, lower: Array, upper: Array, nodes: Array) -> Array:
+        from scipy.special import log_ndtr
+
+        low, high = (self.standard_residuals(end, nodes) for end in (lower, upper))
+        # In the lower tail, where the difference keeps its digits.
+        far, near = log_ndtr(np.minimum(low, -high)), log_ndtr(np.minimum(high, -low))
+        return np.asarray((near + np.log(-np.expm1(far - near))).sum(axis=1))
+
     def mean_and_std(self, nodes: Array) -> tuple[Array, Array]:
         return nodes[:, 0], nodes[:, 1]
 

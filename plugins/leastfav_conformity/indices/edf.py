@@ -142,3 +142,9 @@ def _kolmogorov_quantile(size: int, confidence: float) -> float:
 @lf.hookimpl
 def leastfav_register(registry: lf.Registrar) -> None:
     registry.add("edf", EDF)
+
+
+@lf.hookimpl
+def leastfav_exams() -> list[object]:
+    indices = EDF(confidence=0.8), EDF(distance=0.4), EDF(ratio=0.5)
+    return [lf.testing.IndexExam(index, name=repr(index)) for index in indices]

@@ -191,3 +191,14 @@ def leastfav_register(registry: lf.Registrar) -> None:
     registry.add("likelihood", Likelihood)
     registry.add("set_probability", SetProbability)
     registry.add("transformed_likelihood", TransformedLikelihood)
+
+
+@lf.hookimpl
+def leastfav_exams() -> list[object]:
+    indices = [Likelihood(confidence=0.8), Likelihood(ratio=0.5), Likelihood(reference="uniform")]
+    others = (
+        TransformedLikelihood(lambda log_l: np.exp(log_l / 20), ratio=0.5),
+        SetProbability(0.5, ratio=0.5),
+    )
+    exams = [lf.testing.IndexExam(index, name=repr(index)) for index in indices]
+    return [*exams, *map(lf.testing.IndexExam, others)]

@@ -99,3 +99,9 @@ def _standardized_mean(evaluation: lf.Evaluation) -> Array:
 @lf.hookimpl
 def leastfav_register(registry: lf.Registrar) -> None:
     registry.add("sample_mean", SampleMean)
+
+
+@lf.hookimpl
+def leastfav_exams() -> list[object]:
+    indices = SampleMean(confidence=0.9), SampleMean(ratio=0.7)
+    return [lf.testing.IndexExam(index, name=repr(index)) for index in indices]

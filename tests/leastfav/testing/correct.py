@@ -110,9 +110,6 @@ class Able(Normal):
     def simulate_like(self, y, node, rng):
         return np.where(np.isnan(y), np.nan, rng.normal(*node, y.shape))
 
-    def log_probability(self, lower, upper, nodes):
-        return np.nansum(np.log(self.cdf(upper, nodes) - self.cdf(lower, nodes)), axis=1)
-
     def state_moments(self, y, nodes, times=None):
         noise = self.standard_residuals(y if times is None else y[times], nodes)[..., None]
         return lf.Moments(noise, np.zeros_like(noise))

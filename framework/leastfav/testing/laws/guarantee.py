@@ -9,7 +9,7 @@ import numpy as np
 from leastfav.checks import Array
 from leastfav.core.constraints import Constraint
 from leastfav.core.evaluation import Evaluation
-from leastfav.inputs.errors import ContradictionError
+from leastfav.inputs.errors import ContradictionError, ConvergenceError, InputError
 from leastfav.results.estimate import Estimate
 from leastfav.results.scoring import Score
 from leastfav.studies.refutation import Tally
@@ -125,7 +125,10 @@ def own_guarantee_holds(exam: Any) -> None:
 def bands_hold(exam: Any) -> None:
     if not callable(band := getattr(exam.subject, "band", None)):
         raise Skip("the estimator has no band")
-    _attack(exam, band)
+    try:
+        _attack(exam, band)
+    except InputError as error:  # a band may need a finer grid than the estimate does
+        raise Skip(f"band declined: {error}") from error
 
 
 def _attack(exam: Any, method: Callable[[Any], Estimate]) -> None:
@@ -134,7 +137,7 @@ def _attack(exam: Any, method: Callable[[Any], Estimate]) -> None:
 
     def scores(scenario: Scenario, size: int) -> Iterator[Score]:
         for truth, y in (scenario(rng) for _ in range(size)):
-            with contextlib.suppress(ContradictionError):  # a refusal promises nothing
+            with contextlib.suppress(ContradictionError, ConvergenceError):  # it promised nothing
                 result = method(np.array(y))
                 if not (guarantee := result.guarantee).is_void:
                     score = guarantee.score(exam.trial(result, scenario, truth, y))

@@ -172,7 +172,7 @@ def _refute_dominance(exam: Any) -> None:
             raise Skip("the set has a single member")
         pair = np.array([node, others[0]])
         sizes = np.concatenate([np.geomspace(1e-12, 1e12, 97), np.arange(21), np.abs(pair).ravel()])
-        points = np.concatenate([sizes, -sizes, y[~np.isnan(y)][:50]])
+        points: Any = np.concatenate([sizes, -sizes, y[~np.isnan(y)][:50]])
         for low, high in pair, pair[::-1]:
             if _lies_below(experiment, np.array([low, high]), points):
                 raise Violation(
