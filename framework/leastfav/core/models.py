@@ -1,9 +1,10 @@
 """Models: how observations are produced."""
 
 from abc import ABC, abstractmethod
-from typing import TYPE_CHECKING, Any, ClassVar
+from collections.abc import Collection
+from typing import TYPE_CHECKING, Any, ClassVar, Self
 
-from leastfav.checks import Array
+from leastfav.checks import Array, labels_of, require_time_order
 
 
 class Model(ABC):  # noqa: B024 - what a model can do is told by its abilities
@@ -23,6 +24,8 @@ class ParametricModel(Model):
 
     keeps_nodes_apart: ClassVar[bool] = False
     """True saves the extra call which checks that no node's likelihood depends on the others."""
+    is_series: ClassVar[bool] = False
+    """True says that the rows of y are steps in time, which a prediction continues."""
 
     if TYPE_CHECKING:
 
@@ -38,8 +41,14 @@ class ParametricModel(Model):
         of observations as a vector, and NaN for a missing one.
         """
 
+    def bound(self, names: Collection[str]) -> Self:
+        """The model for a set with these ``names``, which may ask for optional parameters."""
+        return self
+
     def arrange(self, y: Any) -> Any:
         """The sample as the user gave it, with labelled rows and columns in the model's order."""
+        if self.is_series:
+            require_time_order(labels_of(y).index, "y")
         return y
 
     def check_sample(self, y: Any, nodes: Array) -> None:

@@ -1,7 +1,7 @@
 """A part of a model: a constant, a parameter's name, or a function of parameters."""
 
 import inspect
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Collection, Iterable, Sequence
 from typing import Any, Self
 
 import attrs
@@ -29,12 +29,14 @@ class Part:
     source: Array | str | Callable[..., Any] | tuple["Part", ...]
     labels: Labels = attrs.field(factory=Labels)
     """Those of a constant."""
+    optional: tuple[str, ...] = ()
+    """A function's arguments that keep their defaults, unless there are values for them."""
 
     @classmethod
-    def of(cls, given: Any, name: str) -> Self:
+    def of(cls, given: Any, name: str, *, missing: bool = False) -> Self:
         """Read a constant, a name, a function whose arguments are names, or a nested list of them.
 
-        Arguments that have a default keep it, and are not parameters.
+        With ``missing``, a constant may hold NaN.
         """
         if isinstance(given, cls):
             return given
@@ -46,11 +48,29 @@ class Part:
                 )
             return cls(name, (given,), given)
         if callable(given):
-            return cls(name, argument_names(given, name), given)
+            defaults = _defaults(given, name)
+            optional = tuple(filter(defaults.get, defaults))
+            return cls(name, argument_names(given, name), given, optional=optional)
         if isinstance(given, list | tuple) and _mentions_parameters(given):
             entries = tuple(cls.of(entry, name) for entry in given)
             return cls(name, parameters_of(entries), entries)
-        return cls(name, (), checks.as_array(given, name), checks.labels_of(given))
+        return cls(name, (), checks.as_array(given, name, missing=missing), checks.labels_of(given))
+
+    def bound(self, names: Collection[str]) -> Self:
+        """With those of its defaulted arguments that are among ``names`` as parameters too.
+
+        >>> Part.of(lambda a=1, b=2, c=3: a * b * c, "target").bound(["c", "a"]).parameters
+        ('a', 'c')
+        """
+        if isinstance(self.source, tuple):
+            entries = tuple(entry.bound(names) for entry in self.source)
+            if entries != self.source:
+                return attrs.evolve(self, parameters=parameters_of(entries), source=entries)
+        elif callable(self.source) and any(name in names for name in self.optional):
+            chosen = argument_names(self.source, self.name, [*self.parameters, *names])
+            optional = tuple(name for name in self.optional if name not in chosen)
+            return attrs.evolve(self, parameters=chosen, optional=optional)
+        return self
 
     def evaluate(self, nodes: Array, parameters: Sequence[str]) -> Array:
         """The value (M, ...) at each node, whose columns are ``parameters``. It may be a view.
@@ -58,7 +78,8 @@ class Part:
         Values that depend on parameters are not checked, and may be NaN.
         """
         self.check_names(parameters)
-        columns = {name: nodes[:, list(parameters).index(name)] for name in self.parameters}
+        names = [*self.parameters, *(name for name in self.optional if name in parameters)]
+        columns = {name: nodes[:, list(parameters).index(name)] for name in names}
         match source := self.source:
             case str():
                 return columns[source]
@@ -96,8 +117,16 @@ def parameters_of(parts: Iterable[Part]) -> tuple[str, ...]:
     return tuple(dict.fromkeys(name for part in parts for name in part.parameters))
 
 
-def argument_names(function: Callable[..., Any], name: str) -> tuple[str, ...]:
-    """The names of a function's arguments that have no default."""
+def argument_names(
+    function: Callable[..., Any], name: str, among: Collection[str] = ()
+) -> tuple[str, ...]:
+    """The names of a function's arguments that have no default, or are ``among`` those given."""
+    defaults = _defaults(function, name)
+    return tuple(argument for argument in defaults if argument in among or not defaults[argument])
+
+
+def _defaults(function: Callable[..., Any], name: str) -> dict[str, bool]:
+    """Whether each argument has a default."""
     try:
         arguments = inspect.signature(function).parameters.values()
         named = all(a.kind not in (a.POSITIONAL_ONLY, a.VAR_POSITIONAL) for a in arguments)
@@ -108,7 +137,7 @@ def argument_names(function: Callable[..., Any], name: str) -> tuple[str, ...]:
             f"The arguments of {name} must be named after parameters. "
             "Wrap it, as in lambda b: numpy.exp(b)."
         )
-    return tuple(a.name for a in arguments if a.default is a.empty and a.kind != a.VAR_KEYWORD)
+    return {a.name: a.default is not a.empty for a in arguments if a.kind != a.VAR_KEYWORD}
 
 
 def _mentions_parameters(given: Any) -> bool:

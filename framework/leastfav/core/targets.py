@@ -4,6 +4,7 @@ import itertools
 from abc import ABC, abstractmethod
 from collections.abc import Hashable, Sequence
 from copy import copy
+from functools import partial
 from typing import Any
 
 import attrs
@@ -42,22 +43,16 @@ class Target(ABC):
         return None
 
 
-def _copied(value: Any) -> Any:
-    return copy(value)
-
-
-def _as_part(given: Any) -> Part:
-    return Part.of(given, "target")
-
-
 @attrs.frozen(eq=False)
 class Quantity(Target):
     """Parameters or functions of them, in the form of a `Part`."""
 
-    part: Part = attrs.field(converter=_as_part)
+    part: Part = attrs.field(converter=partial(Part.of, name="target"))
 
     def check(self, model: ParametricModel) -> None:
         self.part.check_names(model.parameters)
+        if not self.part.bound(model.parameters).parameters:
+            raise InputError(f"target must depend on one of the parameters {model.parameters}.")
 
     def moments(self, evaluation: Evaluation) -> Moments:
         values = self.part.evaluate(evaluation.nodes, evaluation.model.parameters)
@@ -77,7 +72,7 @@ class State(Target):
     Its shape is (times,) for a scalar state and (times, n) otherwise.
     """
 
-    times: Any = attrs.field(default=None, converter=_copied)
+    times: Any = attrs.field(default=None, converter=copy)
 
     def check(self, model: ParametricModel) -> None:
         require(model, HasHiddenState, by="A hidden-state target")
@@ -108,16 +103,12 @@ class State(Target):
         return chosen
 
 
-def _as_noisy(value: Any) -> bool:
-    return checks.as_flag(value, "noisy")
-
-
 @attrs.frozen(eq=False)
 class Prediction(Target):
     """New observations ``at`` new x, or so many steps ahead; ``noisy=False`` leaves noise out."""
 
-    at: Any = attrs.field(converter=_copied)
-    noisy: bool = attrs.field(default=True, converter=_as_noisy, kw_only=True)
+    at: Any = attrs.field(converter=copy)
+    noisy: bool = attrs.field(default=True, kw_only=True, **checks.checked(checks.as_flag))
 
     def check(self, model: ParametricModel) -> None:
         require(model, Predicts, by="A prediction")
@@ -196,13 +187,13 @@ def as_target(given: Any, parameters: Sequence[str] = ()) -> Target:
         return State()
     if isinstance(given, str) and parameters and given not in parameters:
         raise unknown_name("target", given, [*parameters, "state"])
-    quantity = Quantity(list(parameters) if given is None else given)
-    if not quantity.part.parameters:
+    part = Part.of(list(parameters) if given is None else given, "target").bound(parameters)
+    if isinstance(part.source, np.ndarray):
         raise InputError(
             f"target is {given!r}, but it must be a parameter's name, a list of names, "
             "a function of parameters, or a Target such as State()."
         )
-    return quantity
+    return Quantity(part)
 
 
 def _checked(moments: Moments, evaluation: Evaluation, method: str) -> Moments:
