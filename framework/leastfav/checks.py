@@ -19,9 +19,10 @@ from leastfav.inputs.arrays import (
     by_name,
     checked,
     read_only,
+    stack_labels,
     within_memory,
 )
-from leastfav.inputs.covariances import as_covariance
+from leastfav.inputs.covariances import as_covariance, covariance_faults, is_isotropic
 from leastfav.inputs.dates import require_time_order
 from leastfav.inputs.labels import (
     Axis,
@@ -60,12 +61,15 @@ __all__ = [
     "as_weights",
     "by_name",
     "checked",
+    "covariance_faults",
     "instance_of",
+    "is_isotropic",
     "keeping_labels",
     "label_order",
     "labels_of",
     "read_only",
     "require_time_order",
     "same_order",
+    "stack_labels",
     "within_memory",
 ]

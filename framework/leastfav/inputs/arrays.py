@@ -20,43 +20,55 @@ MAX_CELLS = 250_000_000
 """The most numbers that one array may hold: 2 GB."""
 
 
-def as_floats(value: Any, name: str) -> Array:
-    """``value`` as floats, unchecked and possibly aliased. Masked and null entries become NaN."""
+def as_floats(value: Any, name: str, *, allow_complex: bool = False) -> Array:
+    """``value`` as floats, unchecked and possibly aliased. Masked and null entries become NaN.
+
+    With ``allow_complex``, complex input stays complex.
+    """
     try:
         if value is None:
             raise TypeError("it is None")
         if not isinstance(value, np.ndarray):
-            value = _as_rows(value, name)
+            value = _as_rows(value, name, allow_complex)
         array = np.asarray(value)
         if array.dtype.names:
             array = np.stack([array[column] for column in array.dtype.names], axis=-1)
-        if array.dtype.kind in "cmM":
+        kind: Any = complex if allow_complex and _is_complex(array) else float
+        if array.dtype.kind in "cmM" and kind is float:
             raise TypeError(f"its type is {array.dtype}")
         if array.ndim > 1 and isinstance(value, list | tuple) and _has_masks(value):
             value = np.ma.stack(value)
         if np.ma.isMaskedArray(value):
-            return np.asarray(np.ma.filled(value.astype(np.float64), np.nan))
+            return np.asarray(np.ma.filled(value.astype(kind), np.nan))
         if array.dtype == object and array.ndim == 0 and not hasattr(value, "__float__"):
             hint = " (call its toarray method)" if hasattr(value, "toarray") else ""
             raise TypeError(f"it is a {type(value).__name__}{hint}")
         if array.dtype == object and hasattr(value, "isna"):
             array = np.where(np.asarray(value.isna()), np.nan, array)
-        return np.asarray(array, dtype=np.float64)
+        return np.asarray(array, dtype=kind)
     except InputError:
         raise
     except (TypeError, ValueError, OverflowError) as error:
+        numbers = "numbers" if allow_complex else "real numbers"
         raise InputError(
-            f"{name} must be real numbers in a rectangular array, but {error}."
+            f"{name} must be {numbers} in a rectangular array, but {error}."
         ) from error
 
 
-def _as_rows(value: Any, name: str) -> Any:
+def _is_complex(array: NDArray[Any]) -> bool:
+    if array.dtype == object:
+        return any(isinstance(entry, complex) for entry in array.flat)
+    return array.dtype.kind == "c"
+
+
+def _as_rows(value: Any, name: str, allow_complex: bool) -> Any:
     """Match a list's labelled rows by name, and refuse a frame that would cast dates to numbers."""
     if isinstance(value, list | tuple):
         if labels_of(value).columns is not None:
             axis = Axis({f"{name}[{i}]": labels_of(row).index for i, row in enumerate(value)})
             rows = (list(row.values()) if isinstance(row, Mapping) else row for row in value)
-            return [axis.arrange(f"{name}[{i}]", as_floats(r, name)) for i, r in enumerate(rows)]
+            arrays = (as_floats(row, name, allow_complex=allow_complex) for row in rows)
+            return list(map(axis.arrange, axis.arguments, arrays))
     elif not is_from(value, "pandas", "DataFrame") and (frame := as_frame(value)) is not None:
         for column, kind in frame.schema.items():
             if kind.is_temporal():
@@ -75,13 +87,14 @@ def as_array(
     ndim: int | tuple[int, ...] | None = None,
     missing: bool = False,
     copy: bool = True,
+    allow_complex: bool = False,
 ) -> Array:
     """A read-only, nonempty array of finite floats; with ``missing``, NaN is allowed too.
 
     Where only a vector will do, a single column is taken for one. Pass ``copy=False`` only for
     data that you read and do not keep.
     """
-    array = as_floats(value, name)
+    array = as_floats(value, name, allow_complex=allow_complex)
     allowed = (ndim,) if isinstance(ndim, int) else ndim
     if allowed is not None and max(allowed) == 1 and array.shape[1:] == (1,):
         array = array[:, 0]
@@ -179,9 +192,9 @@ def as_generator(rng: Seed) -> np.random.Generator:
         ) from error
 
 
-def as_vectors(y: Any, dim: int | None = None) -> Array:
+def as_vectors(y: Any, dim: int | None = None, *, allow_complex: bool = False) -> Array:
     """``y``, uncopied, as (dim,) or (N, dim). A single column is one vector, unless dim is 1."""
-    vectors = as_array(y, "y", ndim=(0, 1, 2), copy=False)
+    vectors = as_array(y, "y", ndim=(0, 1, 2), copy=False, allow_complex=allow_complex)
     if dim == 1 and vectors.ndim == 1 and len(vectors) > 1:
         return vectors[:, None]
     if vectors.ndim == 0 or (dim != 1 and vectors.shape[1:] == (1,)):
@@ -192,6 +205,13 @@ def as_vectors(y: Any, dim: int | None = None) -> Array:
             f"but its shape is {vectors.shape}."
         )
     return vectors
+
+
+def stack_labels(value: Any) -> Names:
+    """The labels of the matrices in a stack."""
+    if is_from(value, "xarray", "DataArray") and value.ndim == 3:
+        return labels_of(value[..., 0]).index
+    return None
 
 
 def as_weights(value: Any, name: str) -> Array:

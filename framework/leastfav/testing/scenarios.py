@@ -10,6 +10,7 @@ from leastfav import checks
 from leastfav.checks import Array
 from leastfav.core.sets import Ball
 from leastfav.inputs.errors import InputError
+from leastfav.toolkit.linalg import square_root
 
 Scenario: TypeAlias = Callable[[np.random.Generator], tuple[Any, Any]]
 """Draws what is to be estimated, and the sample from which to estimate it."""
@@ -32,8 +33,7 @@ def gaussian_scenarios(ball: Ball, noise_cov: Any, matrix: Any = None) -> dict[s
             f"noise_cov has the shape {cov.shape} and θ has {len(center)} coordinates, so they "
             f"need a matrix of shape {len(cov), len(center)}, not {design.shape}."
         )
-    variances, axes = np.linalg.eigh(cov)
-    factor = axes * np.sqrt(np.maximum(variances, 0))
+    factor = square_root(cov)
     directions = np.linalg.svd(np.linalg.pinv(design) @ factor)[0].T
     truths = {"θ at the centre": center} | {
         f"θ at {step:+g} along the {which} noise": center + step * directions[place]

@@ -6,6 +6,7 @@ from leastfav.core.evaluation import column_order
 from leastfav.core.parts import Part, argument_names, parameters_of
 from leastfav.core.targets import Quantity, as_target
 from leastfav.expressions.batching import evaluate_batched
+from leastfav.inputs.covariances import cholesky
 from leastfav.inputs.errors import unknown_name
 from leastfav.inputs.extras import import_extra
 from leastfav.registry.components import Component, Plugin
@@ -22,8 +23,9 @@ from leastfav.toolkit.abilities import (
     SuggestsRanges,
 )
 from leastfav.toolkit.conic import conic_solver, solve_conic
-from leastfav.toolkit.linalg import square_root
+from leastfav.toolkit.linalg import apply, square_root
 from leastfav.toolkit.many import EstimateTable, estimate_many
+from leastfav.toolkit.parallel.threads import single_threaded
 from leastfav.toolkit.search.cube import Cube
 from leastfav.toolkit.search.evolution import evolve
 from leastfav.toolkit.search.newton import climb, onto_faces
@@ -51,8 +53,10 @@ __all__ = [
     "Survey",
     "Table",
     "Trial",
+    "apply",
     "argument_names",
     "as_target",
+    "cholesky",
     "climb",
     "column_order",
     "conic_solver",
@@ -66,6 +70,7 @@ __all__ = [
     "normal_interval",
     "onto_faces",
     "parameters_of",
+    "single_threaded",
     "solve_conic",
     "square_root",
     "unknown_name",
