@@ -24,6 +24,8 @@ class Constraint(ABC):
     """False if ``confidence`` is an approximation that improves with the sample size."""
     setting: Callable[[float], tuple[str, float]] | None = None
     """The index's argument and its value that would loosen this constraint by a given amount."""
+    smooth: bool = False
+    """True if it varies smoothly with the parameters, which shortens the search of a set."""
 
     @abstractmethod
     def excess(self, prior: Array) -> float:
@@ -52,6 +54,17 @@ class Support(Constraint):
     """
 
     margin: Array = attrs.field(converter=_as_margin)
+    log_level: float | None = attrs.field(default=None, kw_only=True)
+    """Set by `above`."""
+
+    @classmethod
+    def above(cls, log_likelihood: Array, log_level: float, **notes: Any) -> Self:
+        """The nodes at which the model's own log-likelihood reaches ``log_level``.
+
+        On a continuous set such a level is fixed once, and the answer can be proved.
+        """
+        margin = log_likelihood - log_level if log_level > -np.inf else log_likelihood < np.inf
+        return cls(margin, log_level=float(log_level), **notes)
 
     @property
     def mask(self) -> Mask:
@@ -61,7 +74,8 @@ class Support(Constraint):
         return float(-self.margin[prior > 0].min())
 
     def loosened(self, amount: float) -> Self:
-        return attrs.evolve(self, margin=self.margin + amount)
+        level = None if self.log_level is None else self.log_level - amount
+        return attrs.evolve(self, margin=self.margin + amount, log_level=level)
 
 
 def _as_rows(value: Any) -> Array:
@@ -101,10 +115,6 @@ class Rows(Constraint):
         return attrs.evolve(self, at_most=self.at_most + amount, at_least=self.at_least - amount)
 
 
-def _as_level(value: Any) -> float:
-    return checks.as_number(value, "at_most")
-
-
 @attrs.frozen(eq=False)
 class Convex(Constraint):
     """g(f) ≤ at_most, where ``value_and_subgradient(f)`` returns g(f) and an (M,) subgradient.
@@ -117,7 +127,7 @@ class Convex(Constraint):
     """
 
     value_and_subgradient: Callable[[Array], tuple[float, Any]]
-    at_most: float = attrs.field(default=0.0, converter=_as_level)
+    at_most: float = attrs.field(default=0.0, **checks.checked(checks.as_number))
     maximizer: Callable[[Array, float], tuple[Array, float] | None] | None = attrs.field(
         default=None, kw_only=True
     )
@@ -133,7 +143,8 @@ class Convex(Constraint):
 class Evidence(Constraint):
     """Σ f_j L_j ≥ exp(log_level), for the model's own likelihoods L.
 
-    This is a single row, kept in logarithms because likelihoods overflow any float.
+    This is a single row, kept in logarithms because likelihoods overflow any float. On a
+    continuous set its level is fixed once.
     """
 
     log_likelihood: Array
@@ -150,15 +161,11 @@ class Evidence(Constraint):
         return attrs.evolve(self, log_level=self.log_level - amount)
 
 
-def _as_prior(value: Any) -> Array:
-    return checks.as_weights(value, "prior")
-
-
 @attrs.frozen(eq=False)
 class Exactly(Constraint):
     """The prior is known: f = ``prior``."""
 
-    prior: Array = attrs.field(converter=_as_prior)
+    prior: Array = attrs.field(**checks.checked(checks.as_weights))
 
     def excess(self, prior: Array) -> float:
         return float(np.abs(prior - self.prior).max())

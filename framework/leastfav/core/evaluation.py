@@ -8,12 +8,15 @@ import numpy as np
 
 from leastfav import checks
 from leastfav.checks import Array
+from leastfav.core.abilities import Integrates
 from leastfav.core.models import ParametricModel
-from leastfav.core.sets import FiniteSet
-from leastfav.inputs.errors import ContradictionError, InputError, LeastfavError
+from leastfav.core.sets import FiniteSet, bounds_of
+from leastfav.inputs.errors import ContradictionError, ConvergenceError, InputError, LeastfavError
 from leastfav.registry.requirements import require
 
 Answer = TypeVar("Answer")
+
+_MAX_INTEGRATION_ERROR = 0.5
 
 
 def column_order(model: ParametricModel, parameters: Sequence[str], *, by: str) -> list[int]:
@@ -33,6 +36,24 @@ def column_order(model: ParametricModel, parameters: Sequence[str], *, by: str) 
     return [parameters.index(name) for name in names]
 
 
+def bound_model(model: ParametricModel, uncertainty: Any, *, by: str) -> ParametricModel:
+    """The model whose parameters are just those of the set, which is checked too."""
+    if not isinstance(uncertainty, FiniteSet):
+        bounds_of(uncertainty)
+    require(model, ParametricModel, by=by)
+    model = model.bound(uncertainty.parameters)
+    column_order(model, uncertainty.parameters, by=by)
+    return model
+
+
+def log_average(logs: Array, weights: Array) -> float:
+    """log Σ weights exp(logs), which never exceeds the largest of the logs that count."""
+    logs, weights = logs[weights > 0], weights[weights > 0]
+    if (top := logs.max()) == -np.inf:
+        return -np.inf
+    return float(top + min(0, np.log(weights @ np.exp(logs - top))))
+
+
 def _as_sample(y: Any) -> Array:
     sample = np.atleast_1d(checks.as_array(y, "y", missing=True, copy=False))
     if np.isnan(sample).all():
@@ -49,7 +70,8 @@ def _as_nodes(nodes: Any) -> Array:
 class Evaluation:
     """A model's answers about the sample ``y`` at ``nodes``, checked and remembered.
 
-    The columns of ``nodes`` follow the model's parameters.
+    The columns of ``nodes`` follow the model's parameters. `best`, `worst`, `log_evidence` and
+    `dimension` describe the whole set, also where the nodes are only a search's points in it.
     """
 
     model: Any
@@ -68,13 +90,62 @@ class Evaluation:
     @classmethod
     def on(cls, model: ParametricModel, y: Any, nodes: FiniteSet, *, by: str) -> "Evaluation":
         """At a set's nodes, whatever the order of its parameters."""
+        model = bound_model(model, nodes, by=by)
         order = column_order(model, nodes.parameters, by=by)
-        return cls(model, y, nodes.nodes if order == sorted(order) else nodes.nodes[:, order])
+        evaluation = cls(model, y, nodes.nodes if order == sorted(order) else nodes.nodes[:, order])
+        evaluation.remember("set", lambda: nodes)
+        return evaluation
 
     @property
     def log_likelihood(self) -> Array:
         """(M,), never NaN or +inf."""
         return self.remember("log_likelihood", lambda: self._checked_logs(self._ask()))
+
+    @property
+    def best(self) -> float:
+        """The largest log-likelihood."""
+        return float(self.log_likelihood[self.best_node()])
+
+    @property
+    def worst(self) -> float:
+        """The smallest log-likelihood."""
+        return float(self.log_likelihood.min())
+
+    @property
+    def dimension(self) -> int:
+        """How many parameters are free to vary."""
+        return sum(bool((column != column[0]).any()) for column in self.nodes.T)
+
+    def log_evidence(self, prior: Any = "uniform", name: str = "prior") -> float:
+        """log Σ f_j L_j, for "uniform", a weight for each node, or a function of the parameters."""
+        return log_average(self.log_likelihood, self.weights(prior, name))
+
+    def weights(self, prior: Any, name: str) -> Array:
+        """`FiniteSet.weights`, on these nodes."""
+        nodes = self.remember("set", lambda: FiniteSet(self.nodes, self.model.parameters))
+        return nodes.weights(prior, name)
+
+    def integration_error(self, log_level: float) -> float:
+        """The largest error in log L where that may reach ``log_level``. A large one is refused."""
+        if not isinstance(self.model, Integrates):
+            return 0.0
+
+        def probe() -> tuple[Any, Array]:
+            ranked = np.argsort(-self.log_likelihood)
+            places = ranked[np.unique(np.geomspace(1, len(ranked), 96).round().astype(int)) - 1]
+            return places, self.model.integration_error(self.y, self.nodes[places])
+
+        places, errors = self.remember("integration error", probe)
+        errors = np.where(
+            self.log_likelihood[places] >= min(log_level, self.best) - errors, errors, 0
+        )
+        if errors.max() > _MAX_INTEGRATION_ERROR:
+            raise ConvergenceError(
+                f"The numerical integration in {self._source} is off by about {errors.max():.2g} "
+                f"at {self.describe(places[errors.argmax()])}, which leaves no estimate to trust. "
+                "Give the model more integration points, or leave such values out of the set."
+            )
+        return float(errors.max())
 
     def remember(self, key: Hashable, compute: Callable[[], Answer]) -> Answer:
         """The result of ``compute``, which is called only the first time that ``key`` is seen."""

@@ -1,7 +1,11 @@
 """The conformity index interface."""
 
 from abc import ABC, abstractmethod
+from copy import copy
+from dataclasses import is_dataclass, replace
 from typing import Any, ClassVar
+
+import attrs
 
 from leastfav import checks
 from leastfav.checks import Array
@@ -35,8 +39,31 @@ class ConformityIndex(ABC):
         """What estimators call. Override it to share the model's answers with other indices."""
         return self.constraint(evaluation.model, evaluation.y, evaluation.nodes)
 
+    def fixed_on(self, evaluation: Evaluation) -> "ConformityIndex":
+        """This index, with any level that depends on the whole set worked out once.
+
+        The search of a continuous set calls it first, and then asks the result about new nodes.
+        `Support.above` and `Evidence` need no such method.
+        """
+        return self
+
+    def at_confidence(self, confidence: float) -> "ConformityIndex | None":
+        """The same test at another level, for bands and intervals; None if it is no test.
+
+        By default it is a copy in which the attribute ``confidence`` is changed.
+        """
+        index: Any = self
+        if getattr(index, "confidence", None) is None:
+            return None
+        if attrs.has(type(self)) or is_dataclass(self):
+            index = (replace if is_dataclass(self) else attrs.evolve)(index, confidence=confidence)
+        else:
+            (index := copy(index)).confidence = confidence
+        changed: ConformityIndex = index
+        return changed
+
     def landmarks(self, model: Any) -> Array | None:
-        """Points (k, m), in the model's order, that the search of a Box must take as nodes."""
+        """Points (k, m), in the model's order, that the search of a set must take as nodes."""
         return None
 
     def value(self, model: Any, y: Array, nodes: Array, prior: Any) -> float:

@@ -2,8 +2,9 @@
 
 from leastfav.checks import Labels, Mask, Seed
 from leastfav.core.abilities import normal_interval
-from leastfav.core.evaluation import column_order
+from leastfav.core.evaluation import bound_model, column_order, log_average
 from leastfav.core.parts import Part, argument_names, parameters_of
+from leastfav.core.sets import bounds_of, members_among
 from leastfav.core.targets import Quantity, as_target
 from leastfav.expressions.batching import evaluate_batched
 from leastfav.inputs.covariances import cholesky
@@ -56,6 +57,8 @@ __all__ = [
     "apply",
     "argument_names",
     "as_target",
+    "bound_model",
+    "bounds_of",
     "cholesky",
     "climb",
     "column_order",
@@ -66,7 +69,9 @@ __all__ = [
     "format_bound",
     "import_extra",
     "labelled_table",
+    "log_average",
     "maximize_likelihood",
+    "members_among",
     "normal_interval",
     "onto_faces",
     "parameters_of",
