@@ -1,4 +1,4 @@
-"""Stein-type shrinkage with a guaranteed fall in risk."""
+"""Stein-type shrinkage with a guaranteed fall in risk, and pooling with intervals."""
 
 from collections.abc import Sequence
 
@@ -13,18 +13,26 @@ from leastfav_shrinkage.noise import (
     VectorNoise,
 )
 from leastfav_shrinkage.ornstein_uhlenbeck import OrnsteinUhlenbeckLevy
+from leastfav_shrinkage.pooling.critical import critical_value
+from leastfav_shrinkage.pooling.estimator import Pooling
+from leastfav_shrinkage.pooling.results import AverageCoverage, IntervalEstimate, PoolingEstimate
 
 __all__ = [
     "AutoregressiveNoise",
+    "AverageCoverage",
     "Bounds",
     "ConditionallyGaussian",
+    "IntervalEstimate",
     "KnownCovariance",
     "NoiseModel",
     "OrnsteinUhlenbeckLevy",
+    "Pooling",
+    "PoolingEstimate",
     "Shrinkage",
     "ShrinkageEstimate",
     "Spectrum",
     "VectorNoise",
+    "critical_value",
 ]
 
 
@@ -40,6 +48,7 @@ def leastfav_register(registry: lf.Registrar) -> None:
     registry.add("conditionally_gaussian", ConditionallyGaussian)
     registry.add("known_covariance", KnownCovariance)
     registry.add("ornstein_uhlenbeck_levy", OrnsteinUhlenbeckLevy)
+    registry.add("pooling", Pooling)
     registry.add("shrinkage", Shrinkage)
     registry.add_demo("shrinkage", _demo)
 

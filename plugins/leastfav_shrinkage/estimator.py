@@ -40,10 +40,10 @@ class ShrinkageEstimate(lf.Estimate):
         return facts if self.factor.ndim else facts | {"factor": float(self.factor)}
 
     def panels(self, estimator: Any = None, y: Any = None) -> list[lf.plots.Panel]:
-        from leastfav_shrinkage.plots import plot_shrinkage
+        from leastfav_shrinkage.drawing import draw_shrinkage
 
         if isinstance(estimator, Shrinkage):
-            return [partial(plot_shrinkage, estimator, y)]
+            return [partial(draw_shrinkage, estimator.unshrunk(y), self)]
         return [self.plot]
 
 
@@ -228,7 +228,7 @@ class Shrinkage(lf.Estimator):
 def _as_ball(uncertainty: Any) -> lf.Ball:
     if not isinstance(uncertainty, lf.UncertaintySet):
         lf.checks.instance_of(uncertainty, "uncertainty", lf.Ball, "Ball(radius=3.0)")
-    ball: lf.Ball = uncertainty if isinstance(uncertainty, lf.Ball) else uncertainty.bounding_ball()
+    ball: lf.Ball = uncertainty.bounding_ball()
     return ball
 
 

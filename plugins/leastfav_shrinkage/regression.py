@@ -19,6 +19,7 @@ class LeastSquares(NoiseModel):
     rows: lf.checks.Axis = attrs.field(repr=False)
 
     def __init__(self, model: lf.LinearModel, noise: VectorNoise | None) -> None:
+        model.require_plain("Shrinkage")
         rows = model.observation_dim
         example = f"ConditionallyGaussian(dim={rows}, min_eigenvalue=1, max_eigenvalue=1)"
         lf.checks.instance_of(noise, "With a LinearModel, noise", VectorNoise, example)

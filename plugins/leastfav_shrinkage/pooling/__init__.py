@@ -1,0 +1,1 @@
+"""Estimates with unequal standard errors, pooled by their precisions."""

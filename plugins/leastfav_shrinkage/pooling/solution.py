@@ -1,0 +1,109 @@
+"""Pooling on plain arrays: the units' estimates and intervals, and the population's."""
+
+import math
+from typing import NamedTuple
+
+import numpy as np
+
+import leastfav as lf
+from leastfav_shrinkage.pooling.critical import normal_quantile
+from leastfav_shrinkage.pooling.design import Regressors
+from leastfav_shrinkage.pooling.effects import Units
+from leastfav_shrinkage.pooling.intervals import coefficient_reach, tau2_limits, unit_intervals
+
+UNINFORMATIVE = 100
+"""A unit with this many times the upper quartile of √(σ² + τ²) gets the prediction's interval."""
+_RANGE = 1e50
+
+
+class Solution(NamedTuple):
+    prediction: lf.Array
+    factor: lf.Array
+    shift: lf.Array
+    """Each interval's centre less y, or less the prediction where ``predicted``."""
+    reach: lf.Array
+    predicted: lf.checks.Mask
+    population: lf.Array
+    """(3, k + 1): the estimate and the limits of each coefficient, and of τ."""
+
+
+def solve(y: lf.Array, errors: lf.Array, regressors: Regressors, confidence: float) -> Solution:
+    """``errors`` are infinite where ``y`` is NaN. ``regressors`` may be none at all."""
+    known = ~np.isnan(regressors.basis).any(axis=0)
+    if not (used := known & (errors < np.inf)).any():
+        raise lf.InputError(
+            "No unit has a value, a finite standard error and its covariates, so there is nothing "
+            "to pool."
+        )
+    # The intercept absorbs an offset, which would otherwise cost digits.
+    offset = y[np.argmin(np.where(used, errors, np.inf))] if len(regressors.basis) else 0.0
+    centred = y - offset
+    sizes = np.maximum(np.abs(centred[used]), errors[used])
+    scale = _quantile(sizes[sizes > 0], 0.5) if sizes.any() else 1.0
+    used &= errors / _RANGE < scale
+    if np.abs(centred[used]).max() / _RANGE > scale:
+        raise lf.InputError(
+            f"y spans more than {_RANGE:g} times its typical size. Check for typos."
+        )
+
+    axes, null = _identified(regressors.basis, used)
+    basis, rows = np.dot(axes.T, regressors.basis), regressors.to_coefficients
+    known &= np.abs(null.T @ regressors.basis).max(axis=0, initial=0) <= 1e-6 / math.sqrt(len(y))
+    known |= used
+    units = Units(centred[used] / scale, (errors[used] / scale) ** 2, basis.compress(used, axis=1))
+
+    factor, predicted = (errors < np.inf) * 1.0, errors == np.inf
+    shift, reach = np.zeros(len(y)), normal_quantile(confidence) * errors
+    if not units.freedom:  # the regression passes through every unit, and τ is unknown
+        fit = units.weighted(1.0)
+        half_widths, taus = np.full(len(rows), np.inf), np.array([np.nan, 0, np.inf])
+    else:
+        upper_tau2 = units.limit(0.25, 1.0, cautious=True)
+        fit = units.likeliest(upper_tau2)
+        factor[known] = 0
+        factor[used] = fit.tau2 * fit.precisions
+        if fit.tau2 <= units.negligible:
+            factor[factor < 1e-6] = 0
+
+        noisy = units.variances[units.variances > 0]
+        typical = fit.tau2 + (_quantile(noisy, 0.75) if noisy.size else 0)
+        predicted |= known & (errors > UNINFORMATIVE * scale * math.sqrt(typical))
+        if (new := predicted & known).any():
+            # Such a unit is a new draw, for which nothing improves on Chebyshev's inequality.
+            loads = fit.root @ fit.axes
+            cov = (loads * (units.variances + upper_tau2) * fit.precisions) @ loads.T
+            squares = upper_tau2 + np.einsum("kn,kn->n", cov @ basis[:, new], basis[:, new])
+            widths = scale * np.sqrt(squares / (1 - confidence))
+            predicted[new], reach[new] = widths < reach[new], np.minimum(widths, reach[new])
+        shifts, widths = unit_intervals(units, fit, ~predicted[used], confidence)
+        shift[used] = scale * shifts
+        reach[used] = np.where(predicted[used], reach[used], scale * widths)
+
+        half_widths = coefficient_reach(units, fit, rows @ axes, upper_tau2, confidence)
+        lowest, highest = tau2_limits(units, fit, confidence)
+        tau2s = np.array([fit.tau2, min(lowest, fit.tau2), max(highest, upper_tau2, fit.tau2)])
+        taus = np.sqrt(np.where(tau2s > units.negligible, tau2s, 0))
+
+    coefficients = rows @ axes @ fit.coefficients
+    limits = scale * np.array(
+        [coefficients, coefficients - half_widths, coefficients + half_widths]
+    )
+    limits[:, :1] += offset
+    unknown = np.linalg.norm(rows @ null, axis=1) > 1e-6 * np.linalg.norm(rows, axis=1)
+    limits[:, unknown] = [[np.nan], [-np.inf], [np.inf]]
+    prediction = np.where(known, offset + scale * np.dot(fit.coefficients, basis), np.nan)
+    population = np.column_stack([limits, scale * taus])
+    return Solution(prediction, factor, shift, reach, predicted, population)
+
+
+def _identified(basis: lf.Array, used: lf.checks.Mask) -> tuple[lf.Array, lf.Array]:
+    """Directions of the coefficients: those that the ``used`` units determine, and the rest."""
+    seen = basis.compress(used, axis=1)
+    values, vectors = np.linalg.eigh(seen @ seen.T)
+    found = values > 1e-11
+    return vectors[:, found] / np.sqrt(values[found]), vectors[:, ~found]
+
+
+def _quantile(values: lf.Array, share: float) -> float:
+    place = int(share * (len(values) - 1))
+    return float(np.partition(values, place)[place])
