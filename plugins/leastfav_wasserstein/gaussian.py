@@ -9,7 +9,7 @@ import numpy as np
 
 import leastfav as lf
 from leastfav import toolkit
-from leastfav_wasserstein.solver.threads import threads_for
+from leastfav_wasserstein.solver.matrices import threads_for
 
 
 def _as_cov(value: Any) -> lf.Array:

@@ -13,7 +13,7 @@ from leastfav import toolkit
 from leastfav_wasserstein import plots
 from leastfav_wasserstein.problem import Problem
 from leastfav_wasserstein.solution import WassersteinSolution
-from leastfav_wasserstein.solver.starts import Start
+from leastfav_wasserstein.solver.starts import WarmStart
 
 _NEAR = 2.1
 """The largest ratio between radii at which a solution is a better start than none."""
@@ -38,7 +38,7 @@ class RadiusPath:
         self._solved.append(WassersteinSolution(problem=problem, certificate=certificate))
         return self._solved[-1]
 
-    def _start(self, problem: Problem) -> Start | None:
+    def _start(self, problem: Problem) -> WarmStart | None:
         if not self._solved:
             return None
         shrinkage = np.array([_radii(old.problem) for old in self._solved]) / _radii(problem)
@@ -47,7 +47,7 @@ class RadiusPath:
             return None
         old = self._solved[nearest].certificate
         # A price goes as 1/radius while the radius is small, and levels off later.
-        return Start(old.gain, old.prices * np.sqrt(shrinkage[nearest]), old.multiplier)
+        return WarmStart(old.gain, old.prices * np.sqrt(shrinkage[nearest]), old.multiplier)
 
 
 class WassersteinPath(lf.Readable, list[WassersteinSolution]):

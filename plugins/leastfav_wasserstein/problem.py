@@ -7,9 +7,9 @@ import numpy as np
 
 import leastfav as lf
 from leastfav_wasserstein.ball import WassersteinBall
-from leastfav_wasserstein.solver.game import Game
+from leastfav_wasserstein.solver.game import Game, Source
 from leastfav_wasserstein.solver.solve import MAX_ITERATIONS, Certificate, solve
-from leastfav_wasserstein.solver.starts import Start
+from leastfav_wasserstein.solver.starts import WarmStart
 
 MAX_DIM = 3_000
 
@@ -59,12 +59,16 @@ class Problem(lf.Record):
     def game(self) -> Game:
         """The game whose value is the best affine risk."""
         signal, noise = self.signal, self.noise
-        return Game.estimation(
-            self.matrix, signal.center.factor, noise.center.factor, signal.radius, noise.radius
+        m, n = self.matrix.shape
+        return Game.of(
+            [
+                Source(np.eye(n), self.matrix, signal.center.factor, signal.radius),
+                Source(np.zeros((n, m)), np.eye(m), noise.center.factor, noise.radius),
+            ]
         )
 
     def solve(
-        self, game: Game, start: Start | Certificate | None = None, *, aim: float = 1
+        self, game: Game, start: WarmStart | Certificate | None = None, *, aim: float = 1
     ) -> Certificate:
         """Solve ``game`` to the tolerance, or to ``aim`` if that is tighter."""
         return solve(game, tol=min(self.tol, aim), start=start, max_iterations=self.max_iterations)

@@ -12,7 +12,7 @@ from leastfav_wasserstein.problem import Problem
 from leastfav_wasserstein.solver.game import Game
 from leastfav_wasserstein.solver.matrices import compressed, side_by_side
 from leastfav_wasserstein.solver.solve import Certificate
-from leastfav_wasserstein.solver.starts import Start
+from leastfav_wasserstein.solver.starts import WarmStart
 
 ANSWERS = {True: "yes", False: "no", None: "too close to call"}
 _TIGHT, _TIGHTEST = 1e-10, 1e-13
@@ -45,7 +45,7 @@ def first_maximin(problem: Problem, affine: Certificate) -> Certificate:
     """
     if not problem.definite and 0 in (problem.signal.radius, problem.noise.radius):
         return affine  # with one source to move, there is nothing to couple
-    start = Start(affine.gain, affine.prices)
+    start = WarmStart(affine.gain, affine.prices)
     if _slow(problem):
         return attrs.evolve(problem, tol=1e-2).solve(_uncoupled(problem), start)
     return problem.solve(_uncoupled(problem), start, aim=_TIGHT if problem.definite else 1)

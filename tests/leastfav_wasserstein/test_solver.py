@@ -10,7 +10,7 @@ from threadpoolctl import threadpool_info, threadpool_limits
 
 from leastfav_wasserstein.solver.kronecker import KroneckerSum, NewtonSystem
 from leastfav_wasserstein.solver.solve import solve
-from leastfav_wasserstein.solver.starts import Start
+from leastfav_wasserstein.solver.starts import WarmStart
 from tests.leastfav_wasserstein.problems import awkward, few_samples, paper, rotation
 
 SEEDS = range(1_000) if os.environ.get("LEASTFAV_ALL_SEEDS") else range(0, 1_000, 5)
@@ -59,7 +59,7 @@ def test_a_warm_start_saves_iterations(radius):
 @pytest.mark.parametrize("price", [1e-12, 1e12, np.nan])
 def test_a_bad_start_does_no_harm(price):
     game = paper(5).estimator().problem.game()
-    found = solve(game, start=Start(np.full((5, 5), 1e3), np.full(2, price)))
+    found = solve(game, start=WarmStart(np.full((5, 5), 1e3), np.full(2, price)))
     assert found.meets(1e-6)
     assert found.upper == pytest.approx(solve(game).upper, rel=1e-6)
 

@@ -12,7 +12,7 @@ from leastfav_wasserstein.filtering.spread import Spread, compiled
 from leastfav_wasserstein.solver.game import Attack, Game, Source
 from leastfav_wasserstein.solver.matrices import side_by_side
 from leastfav_wasserstein.solver.solve import Certificate, solve
-from leastfav_wasserstein.solver.starts import Start
+from leastfav_wasserstein.solver.starts import WarmStart
 
 _EXACT = 1e-13
 """The resolution of the ordinary Kalman filter's covariances."""
@@ -64,7 +64,7 @@ class Updater:
     noise_radius: float
     tol: float
     max_iterations: int
-    _starts: dict[bytes, Start] = attrs.field(factory=dict, init=False)
+    _starts: dict[bytes, WarmStart] = attrs.field(factory=dict, init=False)
 
     @property
     def resolution(self) -> float:
@@ -116,7 +116,9 @@ class Updater:
         )
         if math.isinf(bounds[0]):
             return None
-        self._starts[label] = Start(gain, prices, multiplier[None] if multiplier[0, 0] else None)
+        self._starts[label] = WarmStart(
+            gain, prices, multiplier[None] if multiplier[0, 0] else None
+        )
         if gaps:
             gain = gain @ np.eye(len(seen))[seen]
         return _Solved(gain, Spread(error, prior.diffuse), *bounds)
@@ -143,7 +145,7 @@ class Updater:
         found = solve(game, tol=self.tol, start=start, max_iterations=self.max_iterations)
         if not prior.diffuse.size:
             multiplier = None if found.multiplier is None else found.multiplier.copy()
-            start = Start(found.gain.copy(), found.prices.copy(), multiplier)
+            start = WarmStart(found.gain.copy(), found.prices.copy(), multiplier)
             remember(self._starts, seen.tobytes(), start)
         posterior = Spread(_error_factor(game.error_maps(found.gain), found.attack), diffuse)
         bounds = found.upper, found.lower, game.rounding(found.gain)

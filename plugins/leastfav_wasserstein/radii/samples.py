@@ -10,8 +10,7 @@ import numpy as np
 import leastfav as lf
 from leastfav import toolkit
 from leastfav_wasserstein.gaussian import Gaussian
-from leastfav_wasserstein.solver.matrices import ratio, squares
-from leastfav_wasserstein.solver.threads import threads_for
+from leastfav_wasserstein.solver.matrices import ratio, squares, threads_for
 
 CENTERS = "ledoit_wolf", "empirical"
 FEWEST_FOR_COVERAGE = 5

@@ -1,14 +1,18 @@
 """Alternating best replies, accelerated. Where no shift of the means pays, a few rounds suffice."""
 
-import math
-from collections import deque
-from collections.abc import Iterator
-
 import numpy as np
 
 import leastfav as lf
-from leastfav_wasserstein.solver.game import Attack, Defence, Game, Move, best_reply
-from leastfav_wasserstein.solver.matrices import squares
+from leastfav_wasserstein.solver.game import Attack, Defence, Game, Move, Moves, best_reply
+from leastfav_wasserstein.solver.matrices import (
+    adjoint,
+    flattened,
+    per_matrix,
+    shaped_like,
+    solve_each,
+    squares,
+)
+from leastfav_wasserstein.solver.stacks import pick
 
 _MEMORY = 5
 _RATE = 0.3
@@ -17,39 +21,43 @@ _PATIENCE = 30
 """How far the gap may rise above that schedule."""
 
 
-def moves(game: Game, gain: lf.Array, prices: lf.Array) -> Iterator[Move]:
+def moves(game: Game, gain: lf.Array, prices: lf.Array) -> Moves:
     """Better moves, for as long as the gap falls fast and the slack stays positive."""
-    history: deque[tuple[lf.Array, lf.Array, lf.Array]] = deque(maxlen=_MEMORY)
-    allowed, fixed = math.inf, 1 - game.movable
+    history: list[tuple[lf.Array, ...]] = []
+    allowed = np.full(prices.shape[1:], np.inf)
     while defence := Defence.at(game, gain, prices):
-        drift = defence.maps.mT @ defence.errors * defence.softness
-        used = squares(drift) + fixed
+        drift = adjoint(defence.maps) @ defence.errors * defence.inverse_prices
+        used = squares(drift) + (1 - game.movable)
         scale = game.radius / np.sqrt(used)
-        attack = Attack(factor=game.factor + scale[:, None, None] * drift)
-        if not (reply := best_reply(game, defence.maps, attack)):
-            return
-        yield Move(defence, attack, reply.risk)
-        if not (gap := defence.risk - reply.risk) < allowed:
-            return
-        allowed = _RATE * min(allowed, _PATIENCE * gap)
+        attack = Attack(factor=game.factor + per_matrix(scale) * drift)
+        reply = best_reply(game, defence.maps, attack)
+        gap = defence.risk - reply.risk
+        rest = yield Move(defence, attack, reply.risk, None, (gap < allowed) & (reply.risk > 0))
+        allowed = _RATE * np.minimum(allowed, _PATIENCE * gap)
+        state = game, defence, reply, used, scale, allowed, history
+        game, defence, reply, used, scale, allowed, history = pick(state, rest)
+        gain, prices = defence.gain, defence.prices
 
         # The drift's norm goes about as 1/(γ − λ), where λ = load · γ is its Rayleigh quotient.
         load = squares(defence.errors - defence.nominal) / (used * prices)
-        price_step = np.log(load + (1 - load) / (scale + fixed))
+        price_step = np.log(load + (1 - load) / (scale + (1 - game.movable)))
         # The adversary's response steepens the risk by up to 1 + 4·load/(1 − load).
         worth = prices * game.radius**2
-        gain_step = reply.step / (1 + 4 * worth @ (load / (1 - load)) / worth.sum())
-        step = _joined(gain_step, price_step)
-        force = _joined(reply.correlation, worth * price_step / (1 - load) / 2)
-        history.append((_joined(gain, np.log(prices)) + step, step, force))
+        steepening = 1 + 4 * np.vecdot(worth, load / (1 - load), axis=0) / worth.sum(axis=0)
+        step = _row(reply.step / per_matrix(steepening), price_step)
+        force = _row(reply.correlation, worth * price_step / (1 - load) / 2)
+        history = [*history, (_row(gain, np.log(prices)) + step, step, force)][-_MEMORY:]
 
         # Anderson's method: the mixture of the last rounds whose step has the least energy.
-        successors, steps, forces = map(np.array, zip(*history, strict=True))
-        energies = steps @ forces.T
-        weights = np.linalg.solve(energies + energies.T, np.ones(len(history)))
-        mixture = weights / weights.sum() @ successors
-        gain, prices = mixture[: gain.size].reshape(gain.shape), np.exp(mixture[gain.size :])
+        successors, steps, forces = (
+            np.concatenate(rows, -2) for rows in zip(*history, strict=True)
+        )
+        energies = steps @ forces.mT
+        weights = solve_each(energies + energies.mT, np.ones((len(history), 1))).mT
+        mixture = (weights / weights.sum(axis=-1, keepdims=True) @ successors)[..., 0, :]
+        gain = shaped_like(gain, mixture[..., : -len(prices)])
+        prices = np.exp(mixture[..., -len(prices) :].T)
 
 
-def _joined(matrix: lf.Array, scalars: lf.Array) -> lf.Array:
-    return np.concatenate([matrix.ravel(), scalars])
+def _row(matrix: lf.Array, scalars: lf.Array) -> lf.Array:
+    return np.concatenate([flattened(matrix), scalars.T], axis=-1)[..., None, :]

@@ -4,19 +4,30 @@ Independent sources ξⱼ, each in a Wasserstein ball around covariance LⱼLⱼ
 Σ Cⱼξⱼ and the target Σ Bⱼξⱼ. A gain A leaves the error Σ Mⱼξⱼ, where Mⱼ = Bⱼ − ACⱼ. For
 y = Hx + w the signal has M = I − AH and the noise has M = −A.
 
+Matrices may be complex, and ' is then the conjugate transpose. Arrays that belong to the sources
+have those on their first axis; a stack of separate games has one more axis after it.
+
 Every solver only proposes moves. The bounds come from `Defence.risk` and `best_reply` alone.
 """
 
 import functools
-import math
-from collections.abc import Sequence
-from typing import NamedTuple
+from collections.abc import Generator, Sequence
+from typing import Any, NamedTuple
 
 import attrs
 import numpy as np
 
 import leastfav as lf
-from leastfav_wasserstein.solver.matrices import EPSILON, ratio, squares
+from leastfav import toolkit
+from leastfav_wasserstein.solver import certificate
+from leastfav_wasserstein.solver.matrices import (
+    adjoint,
+    complement,
+    gram,
+    per_matrix,
+    ratio,
+    squares,
+)
 
 
 class Source(NamedTuple):
@@ -25,7 +36,7 @@ class Source(NamedTuple):
     target: lf.Array
     sensor: lf.Array
     factor: lf.Array
-    radius: float
+    radius: Any
 
 
 @attrs.frozen(eq=False)
@@ -41,43 +52,38 @@ class Game:
     factor: lf.Array
     radius: lf.Array
     support: lf.Array
-    """(s, k): one for each true coordinate of a source, and zero for padding."""
+    """(s, 1, k): one for each true coordinate of a source, and zero for padding."""
     coupled: bool = True
 
     @classmethod
     def of(cls, sources: Sequence[Source]) -> "Game":
         """The coupled game with these sources."""
-        count, length = len(sources), max(len(source.factor) for source in sources)
-        target = np.zeros((count, len(sources[0].target), length))
-        sensor = np.zeros((count, len(sources[0].sensor), length))
-        factor, support = np.zeros((count, length, length)), np.zeros((count, length))
+        stack = np.broadcast_shapes(
+            *(part.shape[:-2] for s in sources for part in s[:3]),
+            *(np.shape(s.radius) for s in sources),
+        )
+        dtype = np.result_type(float, *(part for source in sources for part in source[:3]))
+        shape, length = (len(sources), *stack), max(s.factor.shape[-1] for s in sources)
+        heights = sources[0].target.shape[-2], sources[0].sensor.shape[-2], length
+        target, sensor, factor = (np.zeros((*shape, rows, length), dtype) for rows in heights)
+        radius, support = np.zeros(shape), np.zeros((*shape, 1, length))
         for j, source in enumerate(sources):
-            k = len(source.factor)
-            target[j, :, :k], sensor[j, :, :k] = source.target, source.sensor
-            factor[j, :k, :k], support[j, :k] = source.factor, 1
-        radius = np.array([source.radius for source in sources], dtype=float)
+            k = source.factor.shape[-1]
+            target[j, ..., :k], sensor[j, ..., :k] = source.target, source.sensor
+            factor[j, ..., :k, :k], radius[j], support[j, ..., :k] = source.factor, source.radius, 1
         # Far below rounding, a radius is raised to where its square cannot underflow.
         radius = np.maximum(radius, 1e-40 * np.sqrt(squares(factor)) * (radius > 0))
         return cls(target, sensor, factor, radius, support)
 
-    @classmethod
-    def estimation(
-        cls,
-        matrix: lf.Array,
-        signal_factor: lf.Array,
-        noise_factor: lf.Array,
-        signal_radius: float,
-        noise_radius: float,
-    ) -> "Game":
-        """Estimate x from y = Hx + w, given square factors of the nominal covariances."""
-        m, n = matrix.shape
-        signal = Source(np.eye(n), matrix, signal_factor, signal_radius)
-        return cls.of([signal, Source(np.zeros((n, m)), np.eye(m), noise_factor, noise_radius)])
-
     @functools.cached_property
     def identity(self) -> lf.Array:
         """The identity on the target's space."""
-        return np.eye(self.target.shape[1])
+        return np.eye(self.target.shape[-2])
+
+    @functools.cached_property
+    def lengths(self) -> lf.Array:
+        """Each source's number of true coordinates."""
+        return np.asarray(self.support.sum(axis=(-2, -1)))
 
     @functools.cached_property
     def movable(self) -> lf.Array:
@@ -92,28 +98,36 @@ class Game:
     @functools.cached_property
     def sensor_gram(self) -> lf.Array:
         """CC'."""
-        return self.sensor @ self.sensor.mT
+        return gram(self.sensor)
 
     @functools.cached_property
-    def magnitudes(self) -> tuple[float, lf.Array]:
+    def magnitudes(self) -> tuple[Any, lf.Array]:
         """The size of the target and of each observed channel, were nothing to cancel."""
-        variance = (self.factor**2).sum(axis=2) + self.radius[:, None] ** 2 * self.support
+        variance = (
+            np.vecdot(self.factor, self.factor).real
+            + self.radius[..., None] ** 2 * self.support[..., 0, :]
+        )
         target, sensor = (
-            np.einsum("jik,jik,jk->i", matrix, matrix, variance)
+            np.einsum("j...ik,j...ik,j...k->...i", matrix.conj(), matrix, variance).real
             for matrix in (self.target, self.sensor)
         )
-        return math.sqrt(target.sum()), np.sqrt(sensor)
+        return np.sqrt(target.sum(axis=-1)), np.sqrt(sensor)
 
     @functools.cached_property
     def _direct(self) -> list[bool]:
         """Which sources are observed as they are, as the noise is, and so need no product."""
-        return list((self.sensor == np.eye(*self.sensor.shape[1:])).all(axis=(1, 2)))
+        same = self.sensor == np.eye(*self.sensor.shape[-2:])
+        return list(same.reshape(len(same), -1).all(axis=1))
 
     def per_budget(self, amount: lf.Array | float) -> lf.Array:
         """``amount``/ρ² for each source, or zero where it cannot move."""
         return ratio(amount, self.radius**2)
 
-    def pool(self, per_source: lf.Array) -> lf.Array:
+    def cost(self, prices: lf.Array) -> Any:
+        """Σ γρ²."""
+        return np.vecdot(prices, self.radius**2, axis=0)
+
+    def combine(self, per_source: lf.Array) -> lf.Array:
         """Sum over the sources that share a constraint. The result broadcasts against them."""
         return per_source.sum(axis=0, keepdims=True) if self.coupled else per_source
 
@@ -122,35 +136,34 @@ class Game:
         maps = self.target.copy()
         for error, sensor, direct in zip(maps, self.sensor, self._direct, strict=True):
             if direct:
-                error[:, : len(sensor)] -= gain
+                error[..., : gain.shape[-1]] -= gain
             else:
                 error -= gain @ sensor
         return maps
 
     def observe(self, factors: lf.Array) -> lf.Array:
         """C times each source's factor."""
-        each = zip(self.sensor, factors, self._direct, strict=True)
-        return np.array([part[: len(C)] if direct else C @ part for C, part, direct in each])
+        each, m = zip(self.sensor, factors, self._direct, strict=True), self.sensor.shape[-2]
+        return np.array([part[..., :m, :] if direct else C @ part for C, part, direct in each])
 
-    def rounding(self, gain: lf.Array) -> float:
+    def rounding(self, gain: lf.Array) -> Any:
         """An allowance for rounding in the root mean square error of ``gain``."""
         target, channels = self.magnitudes
-        amplified = gain * channels
-        size = target + math.sqrt(np.vdot(amplified, amplified))
-        return 4 * EPSILON * math.sqrt(self.factor.shape[1]) * size + 1e-150
+        size = target + np.sqrt(squares(gain * channels[..., None, :]))
+        return certificate.allowance(size, self.factor.shape[-1])
 
 
 @attrs.frozen(eq=False)
 class Defence:
     """A gain with a price γ on each source's squared distance, and the upper bound they prove.
 
-    With the loads P = MM'/γ, if the slack S = I − pool(P) is positive definite, then no member of
-    the balls makes the risk of the gain exceed Σ γρ² + tr[(ML)'(I − P)⁻¹ML].
+    With the loads P = MM'/γ, if the slack S = I − combine(P) is positive definite, then no member
+    of the balls makes the risk of the gain exceed Σ γρ² + tr[(ML)'(I − P)⁻¹ML].
     """
 
     gain: lf.Array
     prices: lf.Array
-    softness: lf.Array
+    inverse_prices: lf.Array
     """(s, 1, 1): 1/γ, or zero for a source that cannot move."""
     maps: lf.Array
     loads: lf.Array
@@ -160,27 +173,26 @@ class Defence:
     """ML."""
     errors: lf.Array
     """Y = (I − P)⁻¹ML, a factor of the error that each source causes at these prices."""
-    risk: float
+    risk: Any
+    """Infinite for those games of a stack whose prices prove nothing."""
 
     @classmethod
     def at(cls, game: Game, gain: lf.Array, prices: lf.Array) -> "Defence | None":
         """The defence, or None if the prices are too low to prove anything."""
-        if not prices.min() > 0:
+        inverse_prices, maps = per_matrix(game.movable / prices), game.error_maps(gain)
+        loads = gram(maps) * inverse_prices
+        slack = complement(game.combine(loads))
+        root = toolkit.cholesky(slack)
+        if not (valid := (root[..., -1, -1].real * prices > 0).all(axis=0)).any():
             return None
-        softness = (game.movable / prices)[:, None, None]
-        maps = game.error_maps(gain)
-        loads = maps @ maps.mT * softness
-        slack = game.identity - game.pool(loads)
-        try:
-            slack_root = np.asarray(np.linalg.cholesky(slack))
-            nominal = maps @ game.factor
-            errors = np.asarray(np.linalg.solve(game.identity - loads, nominal))
-        except np.linalg.LinAlgError:
-            return None
-        risk = float(np.vdot(errors, nominal) + prices @ game.radius**2)
-        if not 0 <= risk < math.inf:
-            return None
-        return cls(gain, prices, softness, maps, loads, slack, slack_root, nominal, errors, risk)
+        nominal = maps @ game.factor
+        errors, shares = certificate.worst_errors(loads, nominal)
+        risk = shares.sum(axis=0) + game.cost(prices)
+        if not (valid := valid & (risk >= 0) & (risk < np.inf)).all():
+            if not valid.any():
+                return None
+            risk[~valid] = np.inf
+        return cls(gain, prices, inverse_prices, maps, loads, slack, root, nominal, errors, risk)
 
 
 @attrs.frozen(eq=False, kw_only=True)
@@ -201,7 +213,7 @@ class Attack(lf.Record):
 class Reply(NamedTuple):
     """The least ``risk`` that any gain has against an attack, and the ``step`` to that gain."""
 
-    risk: float
+    risk: Any
     step: lf.Array
     correlation: lf.Array
     """Between the error before the step and the observation: minus half the risk's gradient."""
@@ -212,40 +224,41 @@ class Move(NamedTuple):
 
     defence: Defence
     attack: Attack
-    lower: float
+    lower: Any
     multiplier: lf.Array | None = None
     """Λ, for the constraint on the slack, if the solver keeps one."""
+    promising: Any = np.True_
+    """Whether further moves are worth their time."""
 
 
-def best_reply(game: Game, maps: lf.Array, attack: Attack) -> Reply | None:
-    """The lower bound that ``attack`` proves, or None if its observation is too near singular.
+Moves = Generator[Move, Any, None]
+"""A solver. It is sent the positions of the games in a stack to go on with, or None for all."""
+
+
+def best_reply(game: Game, maps: lf.Array, attack: Attack) -> Reply:
+    """The lower bound that ``attack`` proves, which is 0 if its observation is too near singular.
 
     It is found as a correction to the gain behind ``maps``, so that nothing large cancels.
     """
     parts = [(maps @ attack.factor, game.observe(attack.factor))]
-    if attack.shifts is not None:
-        parts.append((game.pool(maps @ attack.shifts), game.pool(game.observe(attack.shifts))))
+    if (shifts := attack.shifts) is not None:
+        parts.append((game.combine(maps @ shifts), game.combine(game.observe(shifts))))
     if attack.variance is not None:
-        deviation = np.sqrt(attack.variance)[:, None, None]
+        deviation = per_matrix(np.sqrt(attack.variance))
         parts.append((maps * deviation, game.sensor * deviation))
     return regress(parts)
 
 
-def regress(parts: Sequence[tuple[lf.Array, lf.Array]]) -> Reply | None:
+def regress(parts: Sequence[tuple[lf.Array, lf.Array]]) -> Reply:
     """Least squares of an error on an observation, erring towards a smaller residual.
 
     Both are sums of independent ``parts``, each given as a stack of factors of the two.
     """
-    correlation, covariance = (
-        functools.reduce(np.add, [(part[side] @ part[1].mT).sum(axis=0) for part in parts])
+    cross, covariance = (
+        functools.reduce(np.add, [(part[1] @ adjoint(part[side])).sum(axis=0) for part in parts])
         for side in (0, 1)
     )
-    terms = sum(len(observed) * observed.shape[2] for _, observed in parts)
-    covariance.flat[:: len(covariance) + 1] *= 1 - 4 * EPSILON * terms
-    try:
-        np.linalg.cholesky(covariance)
-        step = np.asarray(np.linalg.solve(covariance, correlation.T)).T
-    except np.linalg.LinAlgError:
-        return None
-    risk = float(sum(np.vdot(error, error) for error, _ in parts) - np.vdot(step, correlation))
-    return Reply(risk, step, correlation) if math.isfinite(risk) else None
+    total = sum(squares(error).sum(axis=0) for error, _ in parts)
+    terms = sum(len(observed) * observed.shape[-1] for _, observed in parts)
+    risk, step = certificate.least_risk(total, cross, covariance, terms)
+    return Reply(np.where(np.isfinite(risk), risk, 0), adjoint(step), adjoint(cross))

@@ -1,18 +1,28 @@
 """An interior-point method for any game: Newton steps while the barrier falls to zero."""
 
 import math
-from collections.abc import Iterator
+from typing import Any
 
 import attrs
 import numpy as np
 
 import leastfav as lf
+from leastfav import toolkit
 from leastfav_wasserstein.solver import newton
-from leastfav_wasserstein.solver.game import Attack, Defence, Game, Move, best_reply
+from leastfav_wasserstein.solver.game import Attack, Defence, Game, Move, Moves, best_reply
 from leastfav_wasserstein.solver.kronecker import NewtonSystem
-from leastfav_wasserstein.solver.matrices import clipped_root, ratio, squares
+from leastfav_wasserstein.solver.matrices import (
+    adjoint,
+    flattened,
+    gram,
+    inner,
+    per_matrix,
+    ratio,
+    squares,
+)
+from leastfav_wasserstein.solver.stacks import choose, pick
 
-_ALWAYS_DIRECT = 150
+ALWAYS_DIRECT = 150
 _NEVER_DIRECT = 10_500
 """Bounds on the number of unknowns for forming the Newton matrix. The second means 1.8 GB."""
 _MOST_WASTED = 20_000
@@ -23,40 +33,48 @@ _PATIENCE = 15
 
 def moves(
     game: Game, gain: lf.Array, prices: lf.Array, multiplier: lf.Array | None, tol: float
-) -> Iterator[Move]:
+) -> Moves:
     """Ever better moves from any start, until rounding stops the progress."""
     defence = _feasible(game, gain, prices)
     multiplier = np.zeros_like(defence.slack) if multiplier is None else multiplier
     duals = newton.Duals(multiplier, np.zeros_like(prices), defence.errors)
-    yield (move := _move(game, defence, duals, tol * defence.risk))
+    move = _move(game, defence, duals, tol * defence.risk)
+    game, move = pick((game, move), (yield move))
 
     # Leave the boundary in proportion to the gap, so that a good start stays a good one.
-    upper, lower = defence.risk, move.lower
-    count = math.prod(defence.slack.shape[:2]) + game.movable.sum()
+    upper, lower, start = move.defence.risk, move.lower, move.defence
+    count = len(start.slack) * len(game.identity) + game.movable.sum(axis=0)
     barrier = (upper - lower) / count
-    defence = _feasible(game, gain, defence.prices + game.per_budget((upper - lower) / 10))
-    multiplier = multiplier + barrier * np.linalg.inv(defence.slack)
+    defence = _feasible(game, start.gain, start.prices + game.per_budget((upper - lower) / 10))
+    multiplier = move.multiplier + per_matrix(barrier) * np.linalg.inv(defence.slack)
     duals = newton.Duals(multiplier, barrier * game.movable, defence.errors)
 
-    solver = _LinearSolver(direct=gain.size <= _ALWAYS_DIRECT)
-    shrink, milestone, waited = 0.3, math.inf, 0
-    while waited < _PATIENCE and solver.wasted < _MOST_WASTED:
-        mean = float(np.vdot(duals.multiplier, defence.slack) + duals.surplus.sum()) / count
+    unknowns = flattened(gain).shape[-1]
+    solver = _LinearSolver(direct=unknowns <= ALWAYS_DIRECT)
+    shrink, milestone, waited = (np.full_like(upper, value) for value in (0.3, np.inf, 0))
+    while solver.wasted < _MOST_WASTED:
+        mean = inner(duals.multiplier, defence.slack).sum(axis=0) + duals.surplus.sum(axis=0)
         # A barrier far below the certified gap would pin the gain to the curved boundary.
-        held = min(max(mean, barrier), (upper - lower) / (10 * count))
-        barrier = max(shrink * mean, held, tol * upper / (10 * count))
-        solver.scale = barrier * count
+        held = np.minimum(np.maximum(mean, barrier * count), (upper - lower) / 10)
+        total = np.maximum(np.maximum(shrink * mean, held), tol * upper / 10)
+        barrier, solver.scale = total / count, total
         if not (stepped := newton.step(game, defence, duals, barrier, solver)):
             return
         defence, duals, length = stepped
-        yield (move := _move(game, defence, duals, max(barrier * count, tol * upper)))
-        upper, lower = min(upper, defence.risk), max(lower, move.lower)
-        shrink, gap = max(0.02, (1 - length) ** 2), upper - lower
-        milestone, waited = (gap, 0) if gap < 0.9 * milestone else (milestone, waited + 1)
-        if waited or (length > 0.4 and gap > 3 * barrier * count):
+        move = _move(game, defence, duals, np.maximum(total, tol * upper))
+        upper, lower = np.minimum(upper, defence.risk), np.maximum(lower, move.lower)
+        shrink, gap = np.maximum(0.02, (1 - length) ** 2), upper - lower
+        fell = gap < 0.9 * milestone
+        milestone, waited = np.where(fell, gap, milestone), (waited + 1) * ~fell
+        if not solver.direct and (waited or (length > 0.4 and gap > 3 * total)):
             solver.accuracy = max(solver.accuracy / 3, 1e-3)  # the certificate lags
-        if waited == _PATIENCE // 2 and gap > 1e-9 * upper:  # stalled, and not by rounding
-            solver.direct = gain.size < _NEVER_DIRECT
+            if waited == _PATIENCE // 2 and gap > 1e-9 * upper:  # stalled, and not by rounding
+                solver.direct = unknowns < _NEVER_DIRECT
+        rest = yield move._replace(promising=(waited < _PATIENCE) & (length > 0))
+        game, defence, duals, upper, lower = pick((game, defence, duals, upper, lower), rest)
+        count, barrier, shrink, milestone, waited = pick(
+            (count, barrier, shrink, milestone, waited), rest
+        )
 
 
 @attrs.define
@@ -65,7 +83,7 @@ class _LinearSolver:
 
     direct: bool
     accuracy: float = 0.1
-    scale: float = math.inf
+    scale: Any = math.inf
     wasted: int = 0
     """The steps of runs that fell short. Such a run still gives a direction of descent."""
 
@@ -82,40 +100,39 @@ class _LinearSolver:
 
 def _feasible(game: Game, gain: lf.Array, prices: lf.Array) -> Defence:
     """The defence at these prices, or at a multiple of them that is just high enough."""
-    if defence := Defence.at(game, gain, prices):
+    defence = Defence.at(game, gain, prices)
+    if defence and np.isfinite(defence.risk).all():
         return defence
-    maps = game.error_maps(gain)
-    loads = game.pool(maps @ maps.mT * (game.movable / prices)[:, None, None])
-    excess = np.maximum(np.linalg.eigvalsh(loads)[:, -1] - 1, 0)
+    loads = game.combine(gram(game.error_maps(gain)) * per_matrix(game.movable / prices))
+    excess = np.maximum(np.linalg.eigvalsh(loads)[..., -1] - 1, 0)
     if defence := Defence.at(game, gain, prices * (1 + 1e-9 + 1.1 * excess)):
         return defence
     raise np.linalg.LinAlgError("no prices are high enough")
 
 
-def _move(game: Game, defence: Defence, duals: newton.Duals, expected_gap: float) -> Move:
+def _move(game: Game, defence: Defence, duals: newton.Duals, expected_gap: Any) -> Move:
     """The attack that the duals describe, scaled into the balls, with what is left as noise.
 
     Scaling each source onto its own sphere is usually best. But an attack of low rank must be
     kept in proportion and blurred, or y gives it away; so that is tried if the first falls short.
     """
-    response = defence.maps.mT * defence.softness
+    response = adjoint(defence.maps) * defence.inverse_prices
     drift = response @ duals.errors
-    shifts = response @ clipped_root(duals.multiplier)
+    shifts = response @ toolkit.square_root(duals.multiplier)
     used, budget = squares(drift) + squares(shifts), game.radius**2
 
-    def scaled(share: lf.Array) -> Move:
-        scale = np.sqrt(share)[:, None, None]
-        variance = np.maximum(budget - share * used, 0) / game.support.sum(axis=1)
+    def scaled(share: lf.Array) -> tuple[Attack, Any]:
+        scale = per_matrix(np.sqrt(share))
+        variance = np.maximum(budget - share * used, 0) / game.lengths
         attack = Attack(
             factor=game.factor + scale * drift, shifts=scale * shifts, variance=variance
         )
-        reply = best_reply(game, defence.maps, attack)
-        return Move(defence, attack, reply.risk if reply else 0, duals.multiplier)
+        return attack, best_reply(game, defence.maps, attack).risk
 
     own = ratio(budget, used + duals.surplus / defence.prices)
-    move = scaled(own)
-    if defence.risk - move.lower > 2 * expected_gap:
-        cost = defence.prices @ np.maximum(used, budget) + expected_gap / 4
-        blurred = scaled(np.minimum(own, defence.prices @ budget / cost))
-        return blurred if blurred.lower > move.lower else move
-    return move
+    found = scaled(own)
+    if (defence.risk - found[1] > 2 * expected_gap).any():
+        cost = np.vecdot(defence.prices, np.maximum(used, budget), axis=0) + expected_gap / 4
+        blurred = scaled(np.minimum(own, game.cost(defence.prices) / cost))
+        found = choose(blurred[1] > found[1], blurred, found)
+    return Move(defence, *found, duals.multiplier, np.isfinite(defence.risk))

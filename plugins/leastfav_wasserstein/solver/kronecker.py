@@ -7,6 +7,7 @@ import attrs
 import numpy as np
 
 import leastfav as lf
+from leastfav_wasserstein.solver.matrices import adjoint, flattened, shaped_like, solve_each
 
 Operator = Callable[[lf.Array], lf.Array]
 
@@ -21,50 +22,64 @@ class KroneckerSum:
     partner: list[int]
 
     def __call__(self, x: lf.Array) -> lf.Array:
-        image = np.zeros_like(x)
+        image, mirror = np.zeros_like(x), adjoint(x)
         for left, right in zip(self.left, self.right, strict=True):
             image += left @ x @ right
         for before, p in zip(self.crossed, self.partner, strict=True):
             after = self.crossed[p]
-            image += before @ x.T @ after if len(x) < len(x.T) else before @ (x.T @ after)
+            image += before @ mirror @ after if len(x) < len(mirror) else before @ (mirror @ after)
         return image
 
     def in_bases(self, u: lf.Array, v: lf.Array) -> "KroneckerSum":
         """The same quadratic form in Z, where X = UZV'."""
-        parts = u.T @ self.left @ u, v.T @ self.right @ v, u.T @ self.crossed @ v
+        parts = (
+            adjoint(u) @ self.left @ u,
+            adjoint(v) @ self.right @ v,
+            adjoint(u) @ self.crossed @ v,
+        )
         return KroneckerSum(*parts, self.partner)
 
     def fill(self, matrix: lf.Array) -> None:
-        """Write the operator on row-major vectors into ``matrix``, a few rows of X at a time."""
-        _, n, m = self.crossed.shape
+        """Write the operator on `flattened` matrices into ``matrix``, a few rows of X at a time."""
+        n, m = self.crossed.shape[-2:]
         after, height = self.crossed[self.partner], max(1, 2**20 // max(n * m * m, 1))
         for first in range(0, n, height):
-            rows = slice(first, first + height)
-            block = _outer_sum(self.left[:, rows], self.right).transpose(0, 2, 1, 3)
-            block += _outer_sum(self.crossed[:, rows], after).transpose(0, 3, 2, 1)
-            matrix[first * m : (first + height) * m] = block.reshape(len(block) * m, n * m)
+            rows = np.s_[..., first : first + height, :]
+            # Both are indexed by the entry (i, j) of the image, and then by the entry of X.
+            linear = _outer_sum(self.left[rows].conj(), self.right).swapaxes(-3, -2)
+            mirrored = _outer_sum(self.crossed[rows], after).swapaxes(-3, -1)
+            if np.iscomplexobj(after):
+                block = np.empty((*linear.shape[:-2], 2, n, m), complex)
+                np.add(linear, mirrored, out=block[..., 0, :, :])
+                np.multiply(1j, linear - mirrored, out=block[..., 1, :, :])
+            else:
+                block = np.add(linear, mirrored, order="C")
+            width = matrix.shape[-1] // n
+            part = matrix[..., first * width : (first + height) * width, :]
+            part[...] = block.view(float).reshape(part.shape)
 
     def invert_pairs(self) -> Operator:
         """The inverse of the 2 × 2 blocks that tie each Xᵢⱼ to itself and to Xⱼᵢ."""
         r, after = min(self.crossed.shape[1:]), self.crossed[self.partner]
-        own = _diagonals(self.left).T @ _diagonals(self.right)
-        # The floors keep rounding from cancelling what is positive.
-        own = np.maximum(own + (self.crossed * after).sum(axis=0), 1e-12 * own)
+        own = _diagonals(self.left).real.T @ _diagonals(self.right).real
         mirrored = _diagonals(self.crossed).T @ _diagonals(after)
-        mirrored += (self.left[:, :r, :r] * self.right[:, :r, :r]).sum(axis=0)
-        np.fill_diagonal(mirrored, 0)
+        # Only a real entry is its own conjugate. The floors keep rounding from cancelling what is
+        # positive.
+        if np.isrealobj(after):
+            own = np.maximum(own + (self.crossed * after).sum(axis=0), 1e-12 * own)
+            mirrored += (self.left[:, :r, :r] * self.right[:, :r, :r]).sum(axis=0)
+            np.fill_diagonal(mirrored, 0)
         product = own[:r, :r] * own[:r, :r].T
-        limit = np.sqrt(product) * (1 - 1e-14)
-        mirrored = mirrored.clip(-limit, limit)
-        determinant = product - mirrored**2
+        mirrored /= np.maximum(np.abs(mirrored) / np.sqrt(product) * (1 + 1e-14), 1)
+        determinant = product - np.abs(mirrored) ** 2
         direct, opposite = 1 / own, -mirrored / determinant
         direct[:r, :r] = own[:r, :r].T / determinant
 
         def invert(vector: lf.Array) -> lf.Array:
-            x = vector.reshape(own.shape)
+            x = shaped_like(after[0], vector)
             result = direct * x
-            result[:r, :r] += opposite * x[:r, :r].T
-            return np.ravel(result)
+            result[:r, :r] += opposite * adjoint(x[:r, :r])
+            return flattened(result)
 
         return invert
 
@@ -84,27 +99,27 @@ class NewtonSystem:
 
     def solve_directly(self, rhs: lf.Array) -> lf.Array:
         """By a factorisation of the whole matrix."""
-        size = len(rhs) - len(self.corner)
-        matrix = np.empty((len(rhs), len(rhs)))
-        self.operator.fill(matrix[:size, :size])
-        matrix[size:, :size] = self.border.reshape(len(self.corner), size)
-        matrix[:size, size:] = matrix[size:, :size].T
-        matrix[size:, size:] = self.corner
-        matrix.flat[:: len(rhs) + 1] *= 1 + 1e-14
-        return np.asarray(np.linalg.solve(matrix, rhs))
+        size = (total := rhs.shape[-1]) - len(self.border)
+        matrix = np.empty((*rhs.shape, total))
+        self.operator.fill(matrix[..., :size, :size])
+        matrix[..., size:, :size] = np.moveaxis(flattened(self.border), 0, -2)
+        matrix[..., :size, size:] = matrix[..., size:, :size].mT
+        matrix[..., size:, size:] = self.corner
+        matrix.reshape(*rhs.shape[:-1], -1)[..., :: total + 1] *= 1 + 1e-14
+        return solve_each(matrix, rhs[..., None])[..., 0]
 
     def solve_iteratively(
         self, rhs: lf.Array, accuracy: float, scale: float, limit: int
     ) -> tuple[lf.Array, bool]:
         """By conjugate gradients, and whether they reached ``accuracy`` within ``limit`` steps."""
-        count, n, m = self.border.shape
+        count, like = len(self.border), self.border[0]
         u, v = self.bases()
-        operator, border = self.operator.in_bases(u, v), (u.T @ self.border @ v).reshape(count, -1)
+        operator, border = self.operator.in_bases(u, v), flattened(adjoint(u) @ self.border @ v)
         invert_pairs = operator.invert_pairs()
 
         def apply(vector: lf.Array) -> lf.Array:
             z, scalars = vector[:-count], vector[-count:]
-            image = operator(z.reshape(n, m)).ravel() + scalars @ border
+            image = flattened(operator(shaped_like(like, z))) + scalars @ border
             return np.concatenate([image, border @ z + self.corner @ scalars])
 
         # Each scalar moves together with the X that offsets it, which nearly decouples the two.
@@ -116,9 +131,13 @@ class NewtonSystem:
             result[:-count] += invert_pairs(vector[:-count])
             return result
 
-        rhs = np.append(u.T @ rhs[:-count].reshape(n, m) @ v, rhs[-count:])
+        def transformed(left: lf.Array, vector: lf.Array, right: lf.Array) -> lf.Array:
+            matrix = left @ shaped_like(like, vector[:-count]) @ right
+            return np.append(flattened(matrix), vector[-count:])
+
+        rhs = transformed(adjoint(u), rhs, v)
         found, reached = _conjugate_gradients(apply, precondition, rhs, accuracy, scale, limit)
-        return np.append(u @ found[:-count].reshape(n, m) @ v.T, found[-count:]), reached
+        return transformed(u, found, adjoint(v)), reached
 
 
 def _conjugate_gradients(
@@ -149,8 +168,8 @@ def _conjugate_gradients(
 
 
 def _outer_sum(first: lf.Array, second: lf.Array) -> lf.Array:
-    flat = first.reshape(len(first), -1).T @ second.reshape(len(second), -1)
-    return flat.reshape(*first.shape[1:], *second.shape[1:])
+    ours, theirs = (part.reshape(*part.shape[:-2], -1).swapaxes(0, -2) for part in (first, second))
+    return (ours.mT @ theirs).reshape(*first.shape[1:], *second.shape[-2:])
 
 
 def _diagonals(stack: lf.Array) -> lf.Array:

@@ -1,20 +1,49 @@
-"""Small operations on matrices, and on stacks of them along the first axis."""
+"""Small operations on real or complex matrices, and on stacks of them."""
+
+import contextlib
+from typing import Any
 
 import numpy as np
 
 import leastfav as lf
+from leastfav import toolkit
 
 EPSILON = float(np.finfo(float).eps)
 
 
-def inner(left: lf.Array, right: lf.Array) -> lf.Array:
-    """The Frobenius inner product of each pair of matrices."""
-    return np.asarray(np.vecdot(left.reshape(len(left), -1), right.reshape(len(right), -1)))
+def adjoint(matrices: lf.Array) -> lf.Array:
+    """The conjugate transpose."""
+    return matrices.conj().mT
 
 
-def squares(stack: lf.Array) -> lf.Array:
+def gram(factors: lf.Array) -> lf.Array:
+    """FF*."""
+    return factors @ factors.conj().mT
+
+
+def inner(left: lf.Array, right: lf.Array) -> Any:
+    """The real Frobenius inner product of each pair of matrices."""
+    return np.vecdot(left.reshape(*left.shape[:-2], -1), right.reshape(*right.shape[:-2], -1)).real
+
+
+def squares(matrices: lf.Array) -> Any:
     """The squared Frobenius norm of each matrix."""
-    return inner(stack, stack)
+    return inner(matrices, matrices)
+
+
+def per_matrix(numbers: Any) -> Any:
+    """One number for each matrix of a stack, shaped to multiply it."""
+    return np.asarray(numbers)[..., None, None]
+
+
+def flattened(matrices: lf.Array) -> lf.Array:
+    """The real coordinates of each matrix, row by row."""
+    return np.ascontiguousarray(matrices).reshape(*matrices.shape[:-2], -1).view(float)
+
+
+def shaped_like(matrices: lf.Array, coordinates: lf.Array) -> lf.Array:
+    """The inverse of `flattened`."""
+    return np.ascontiguousarray(coordinates).view(matrices.dtype).reshape(matrices.shape)
 
 
 def ratio(top: lf.Array | float, bottom: lf.Array) -> lf.Array:
@@ -22,20 +51,50 @@ def ratio(top: lf.Array | float, bottom: lf.Array) -> lf.Array:
     return top / np.where(bottom > 0, bottom, np.inf)
 
 
+def complement(matrices: lf.Array) -> lf.Array:
+    """I − P."""
+    return np.eye(matrices.shape[-1]) - matrices
+
+
+def scaled_diagonal(matrices: lf.Array, factor: float) -> lf.Array:
+    """A copy whose diagonal is multiplied by ``factor``."""
+    scaled = matrices.copy()
+    scaled.reshape(*scaled.shape[:-2], -1)[..., :: scaled.shape[-1] + 1] *= factor
+    return scaled
+
+
+def is_definite(matrices: lf.Array) -> Any:
+    """Whether each Hermitian matrix is positive definite."""
+    return np.isfinite(toolkit.cholesky(matrices)[..., -1:, -1:]).all(axis=(-2, -1))
+
+
+def solve_each(matrices: lf.Array, sides: lf.Array) -> lf.Array:
+    """A⁻¹B, or NaN for an A that is singular."""
+    try:
+        return np.asarray(np.linalg.solve(matrices, sides))
+    except np.linalg.LinAlgError:
+        singular = per_matrix(np.linalg.slogdet(matrices).sign == 0)
+    regular = np.where(singular, np.eye(matrices.shape[-1]), matrices)
+    return np.where(singular, np.nan, np.linalg.solve(regular, sides))
+
+
+def solve_definite(matrices: lf.Array, sides: lf.Array) -> lf.Array:
+    """A⁻¹B, or NaN for an A that is not positive definite."""
+    solution = solve_each(matrices, sides)
+    solution[~is_definite(matrices)] = np.nan
+    return solution
+
+
 def side_by_side(*stacks: lf.Array) -> lf.Array:
     """The factor of a sum of independent terms, from stacks of their factors."""
-    return np.concatenate([factor for stack in stacks for factor in stack], axis=1)
+    return np.concatenate([factor for stack in stacks for factor in stack], axis=-1)
 
 
 def compressed(factor: lf.Array) -> lf.Array:
     """A square factor of the same covariance as a wide one."""
-    return np.asarray(np.linalg.qr(factor.T, mode="r")).T
+    return np.asarray(np.linalg.qr(factor.mT, mode="r")).mT
 
 
-def clipped_root(matrices: lf.Array) -> lf.Array:
-    """A factor of each symmetric matrix, with its negative eigenvalues taken as zero."""
-    try:
-        return np.asarray(np.linalg.cholesky(matrices))
-    except np.linalg.LinAlgError:
-        values, axes = np.linalg.eigh(matrices)
-    return np.asarray(axes * np.sqrt(np.maximum(values, 0))[..., None, :])
+def threads_for(dim: int) -> contextlib.AbstractContextManager[None]:
+    """One BLAS thread for mid-sized matrices, where more gain little and can lose tenfold."""
+    return toolkit.single_threaded() if 10 <= dim < 400 else contextlib.nullcontext()

@@ -1,7 +1,6 @@
 """Solve a game to a certified gap: cheap rounds first, then the interior-point method."""
 
 import contextlib
-import math
 from collections.abc import Iterator
 from typing import Any
 
@@ -10,58 +9,69 @@ import numpy as np
 
 import leastfav as lf
 from leastfav_wasserstein.solver import fixed_point, interior_point
-from leastfav_wasserstein.solver.game import Attack, Defence, Game, Move
-from leastfav_wasserstein.solver.starts import Start, bold_start, safe_start, whitened
-from leastfav_wasserstein.solver.threads import threads_for
+from leastfav_wasserstein.solver.certificate import bracket
+from leastfav_wasserstein.solver.game import Attack, Defence, Game, Move, Moves
+from leastfav_wasserstein.solver.matrices import threads_for
+from leastfav_wasserstein.solver.stacks import as_stack, joined, pick
+from leastfav_wasserstein.solver.starts import WarmStart, bold_start, safe_start, whitened
 
 TOL = 1e-6
 MAX_ITERATIONS = 200
+_CELLS = 500_000
+"""How many numbers the largest array may hold while part of a stack is solved."""
 
 
 @attrs.frozen(eq=False, kw_only=True)
 class Certificate(lf.Record):
-    """A bracket on a game's value, with the moves that prove it."""
+    """A bracket on a game's value, with the moves that prove it. A stack's holds arrays."""
 
     stored_as = "leastfav_wasserstein.Certificate"
 
     gain: lf.Array
     prices: lf.Array
-    upper: float
+    upper: Any
     """No member of the balls makes the risk of ``gain`` larger."""
     attack: Attack
     multiplier: lf.Array | None
-    lower: float
+    lower: Any
     """No gain has a smaller risk against ``attack``."""
-    floor: float
+    floor: Any
     """The gap below which the allowance for rounding makes up most of it."""
-    iterations: int
+    iterations: Any
 
-    def meets(self, tol: float) -> bool:
+    def meets(self, tol: float) -> Any:
         """Whether the relative gap is within ``tol``, or as small as rounding lets it be."""
-        return self.upper - self.lower <= max(tol * self.upper, self.floor)
+        return self.upper - self.lower <= np.maximum(tol * self.upper, self.floor)
 
     def require(self, tol: float, result: Any) -> None:
         """Raise an error that carries ``result``, unless the gap meets ``tol``."""
-        if not self.meets(tol):
-            raise lf.ConvergenceError(
-                f"After {self.iterations} iterations the risk lies in [{self.lower:.9g}, "
-                f"{self.upper:.9g}], a relative gap of {1 - self.lower / self.upper:.2g}, which "
-                f"misses tol={tol:g}. Raise tol or max_iterations, or use this error's .result.",
-                result,
-            )
+        if (met := self.meets(tol)).all():
+            return
+        missed, where = self, ""
+        if met.ndim:
+            missed, where = pick(self, met.argmin()), f" of problem {met.argmin()}"
+        raise lf.ConvergenceError(
+            f"After {missed.iterations} iterations the risk{where} lies in [{missed.lower:.9g}, "
+            f"{missed.upper:.9g}], a relative gap of {1 - missed.lower / missed.upper:.2g}, which "
+            f"misses tol={tol:g}. Raise tol or max_iterations, or use this error's .result.",
+            result,
+        )
 
 
 def solve(
     game: Game,
     *,
     tol: float = TOL,
-    start: Start | Certificate | None = None,
+    start: WarmStart | Certificate | None = None,
     max_iterations: int = MAX_ITERATIONS,
 ) -> Certificate:
     """The best bracket found on the way to a relative gap of ``tol``: see `Certificate.require`.
 
     ``start`` may come from any game of the same shape. The nearer that is, the fewer the steps.
+    A stack takes none.
     """
+    if game.radius.ndim > 1:
+        return _solve_stack(game, tol, max_iterations)
     certificate, defender, attacker = None, None, None
     with np.errstate(all="ignore"), threads_for(game.factor.shape[1]):
         for iterations, move in enumerate(_moves(game, start, tol)):
@@ -72,7 +82,7 @@ def solve(
             certificate = _certify(game, defender.defence, attacker, iterations)
             if certificate.meets(tol) or iterations == max_iterations:
                 break
-    if certificate is None or not math.isfinite(certificate.upper):
+    if certificate is None or not np.isfinite(certificate.upper):
         raise lf.ConvergenceError(
             "No bound could be computed in double precision. Choose units that bring the "
             "covariances, the radii and the model's matrix nearer to 1."
@@ -80,43 +90,96 @@ def solve(
     return certificate
 
 
-def _certify(game: Game, defence: Defence, attacker: Move, iterations: int) -> Certificate:
-    allowance, root = game.rounding(defence.gain), math.sqrt(defence.risk)
+def _solve_stack(game: Game, tol: float, max_iterations: int) -> Certificate:
+    """Each method on many games at once, and then `solve` on any that are left."""
+    unknowns = game.target[0, 0, :, 0].nbytes // 8 * game.sensor.shape[-2]
+    methods = [(_alternate, game.factor[:, 0].size)]
+    if unknowns <= interior_point.ALWAYS_DIRECT:
+        methods.append((_follow_unwhitened, (unknowns + len(game.radius)) ** 2))
+    steps, solved = np.zeros(game.radius.shape[1], int), []
+    unsolved = np.ones(len(steps), bool)
+    for method, cells in methods:
+        pending = np.flatnonzero(unsolved)
+        for places in np.array_split(pending, 1 + len(pending) * cells // _CELLS):
+            part, rest = pick(game, places), None
+            with (
+                np.errstate(all="ignore"),
+                contextlib.suppress(np.linalg.LinAlgError, StopIteration),
+            ):
+                moves = method(part, None, tol)
+                while len(places):
+                    move = moves.send(rest)
+                    found = _certify(part, move.defence, move, steps[places])
+                    met = found.meets(tol) & np.isfinite(found.upper)
+                    solved.append((places[met], pick(found, np.flatnonzero(met))))
+                    unsolved[places[met]] = False
+                    steps[places] += 1
+                    going = ~met & move.promising & (steps[places] <= max_iterations)
+                    rest = None if going.all() else np.flatnonzero(going)
+                    part, places = pick((part, places), rest)
+    for place in np.flatnonzero(unsolved):
+        found = solve(pick(game, place), tol=tol, max_iterations=max_iterations)
+        solved.append((place[None], as_stack(found)))
+    places, whole = joined([(places, _in_full(found)) for places, found in solved])
+    return pick(whole, places.argsort())
+
+
+def _in_full(found: Certificate) -> Certificate:
+    """With the same fields, whichever method found it."""
+    attack = found.attack
+    if attack.shifts is None:
+        shifts = np.zeros_like(
+            attack.factor, shape=(*attack.factor.shape[:-1], found.gain.shape[-2])
+        )
+        attack = attrs.evolve(attack, shifts=shifts, variance=np.zeros_like(found.prices))
+    return attrs.evolve(found, attack=attack, multiplier=None)
+
+
+def _certify(game: Game, defence: Defence, attacker: Move, iterations: Any) -> Certificate:
+    bounds = bracket(defence.risk, attacker.lower, game.rounding(defence.gain))
+    upper, lower, floor = (bound if bound.ndim else float(bound) for bound in bounds)
     return Certificate(
         gain=defence.gain,
         prices=defence.prices,
-        upper=(root + allowance) ** 2,
+        upper=upper,
         attack=attacker.attack,
         multiplier=attacker.multiplier,
-        lower=max(min(math.sqrt(max(attacker.lower, 0)), root) - allowance, 0) ** 2,
-        floor=8 * allowance * (root + allowance),
+        lower=lower,
+        floor=floor,
         iterations=iterations,
     )
 
 
-def _moves(game: Game, start: Start | Certificate | None, tol: float) -> Iterator[Move]:
+def _moves(game: Game, start: WarmStart | Certificate | None, tol: float) -> Iterator[Move]:
     """Each method in turn, from the cheapest to the surest."""
     methods = []
     if game.radius.any():
         if start is None or start.multiplier is None:
-            methods.append(_alternate(game, start))
+            methods.append(_alternate(game, start, tol))
         if start is not None:
             methods.append(_follow_path(game, start, tol))
     for method in [*methods, _follow_path(game, None, tol)]:
         with contextlib.suppress(np.linalg.LinAlgError):
-            yield from method
+            for move in method:
+                yield move
+                if not move.promising:
+                    break
 
 
-def _alternate(game: Game, start: Start | Certificate | None) -> Iterator[Move]:
+def _alternate(game: Game, start: WarmStart | Certificate | None, tol: float) -> Moves:
     start = start or bold_start(game)
     yield from fixed_point.moves(game, start.gain, start.prices)
 
 
-def _follow_path(game: Game, start: Start | Certificate | None, tol: float) -> Iterator[Move]:
+def _follow_unwhitened(game: Game, start: None, tol: float) -> Moves:
+    yield from interior_point.moves(game, *safe_start(game), tol)
+
+
+def _follow_path(game: Game, start: WarmStart | Certificate | None, tol: float) -> Iterator[Move]:
     white, whitener, colourer = whitened(game)
     if start is None:
         start = safe_start(white)
     else:
-        start = Start(start.gain @ colourer, start.prices, start.multiplier)
+        start = WarmStart(start.gain @ colourer, start.prices, start.multiplier)
     for move in interior_point.moves(white, *start, tol):
         yield move._replace(defence=attrs.evolve(move.defence, gain=move.defence.gain @ whitener))

@@ -7,10 +7,19 @@ import numpy as np
 
 import leastfav as lf
 from leastfav_wasserstein.solver.game import Game, regress
-from leastfav_wasserstein.solver.matrices import EPSILON, compressed, ratio, side_by_side, squares
+from leastfav_wasserstein.solver.matrices import (
+    EPSILON,
+    adjoint,
+    compressed,
+    gram,
+    per_matrix,
+    ratio,
+    side_by_side,
+    squares,
+)
 
 
-class Start(NamedTuple):
+class WarmStart(NamedTuple):
     """Where to begin. It need not be feasible."""
 
     gain: lf.Array
@@ -20,41 +29,39 @@ class Start(NamedTuple):
 
 def whitened(game: Game) -> tuple[Game, lf.Array, lf.Array]:
     """The game on uncorrelated channels, rid of constant ones, and the maps to them and back."""
-    blur = game.radius / np.sqrt(game.support.sum(axis=1))
-    spread = side_by_side(game.observed_factor, game.sensor * blur[:, None, None])
+    blur = game.radius / np.sqrt(game.lengths)
+    observed = side_by_side(game.observed_factor, game.sensor * per_matrix(blur))
     units = np.where(game.magnitudes[1] > 0, game.magnitudes[1], 1)[:, None]
-    axes, lengths, _ = np.linalg.svd(compressed(spread / units))
-    kept = lengths > EPSILON * spread.shape[1]
+    axes, lengths, _ = np.linalg.svd(compressed(observed / units))
+    kept = lengths > EPSILON * observed.shape[1]
     axes, lengths = axes[:, kept], lengths[kept]
-    whitener = (axes / units / lengths).T
+    whitener = adjoint(axes / units / lengths)
     return attrs.evolve(game, sensor=whitener @ game.sensor), whitener, axes * units * lengths
 
 
-def bold_start(game: Game) -> Start:
+def bold_start(game: Game) -> WarmStart:
     """A hedged gain, with prices at which each source's covariance spends about its budget."""
     gain = _hedged_gain(game)
     maps = game.error_maps(gain)
-    push = maps.mT @ (maps @ game.factor)
+    push = adjoint(maps) @ (maps @ game.factor)
     force = squares(push)
     pole = ratio(squares(maps @ push), force)
-    return Start(gain, pole + np.sqrt(game.per_budget(force)) + (1 - game.movable))
+    return WarmStart(gain, pole + np.sqrt(game.per_budget(force)) + (1 - game.movable))
 
 
-def safe_start(game: Game) -> Start:
+def safe_start(game: Game) -> WarmStart:
     """`bold_start`, with the prices raised by what alone would leave a positive slack."""
     gain, prices, _ = bold_start(game)
     maps = game.error_maps(gain)
-    harm = game.radius * np.sqrt(np.linalg.eigvalsh(maps @ maps.mT)[:, -1])
-    total = harm.sum() + game.rounding(gain)
-    return Start(gain, prices + game.per_budget((harm + total / 100) * total))
+    harm = game.radius * np.sqrt(np.linalg.eigvalsh(gram(maps))[..., -1])
+    total = harm.sum(axis=0) + game.rounding(gain)
+    return WarmStart(gain, prices + game.per_budget((harm + total / 100) * total))
 
 
 def _hedged_gain(game: Game) -> lf.Array:
     """The Wiener gain when white noise brings each covariance to the largest trace in its ball."""
     added = game.radius * (game.radius + 2 * np.sqrt(squares(game.factor)))
-    blur = np.sqrt(added / game.support.sum(axis=1))[:, None, None]
+    blur = per_matrix(np.sqrt(added / game.lengths))
     nominal = game.target @ game.factor, game.observed_factor
-    reply = regress([nominal, (game.target * blur, game.sensor * blur)])
-    if reply is None:
-        raise np.linalg.LinAlgError("the observation's covariance is singular")
-    return reply.step
+    gain = regress([nominal, (game.target * blur, game.sensor * blur)]).step
+    return np.where(np.isfinite(gain), gain, 0)
