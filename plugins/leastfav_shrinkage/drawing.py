@@ -43,14 +43,15 @@ def draw_forest(result: Any, ax: lf.plots.Axes | None) -> lf.plots.Axes:
         rows = np.unique(np.linspace(0, count - 1, _MAX_RANKED).astype(int))
         shown = np.argsort(-result.value, kind="stable")[rows]
         rows = rows + 1
-    value, raw, prediction = result.value[shown], result.raw[shown], result.prediction[shown]
+    value, raw = result.value[shown], result.raw[shown]
     reach = ndtri((1 + result.guarantee.bound) / 2) * result.standard_errors[shown]
 
-    # The view follows the pooled intervals, and no very noisy unit. Endless bars stop at its edge.
+    # The view follows no very noisy unit, and longer bars stop at its edge.
     ends = np.concatenate([limits.lower[shown], limits.upper[shown]])
-    low, high = (f(ends[np.isfinite(ends)]) for f in (np.min, np.max))
-    near = np.clip(raw[~np.isnan(raw)], 2 * low - high, 2 * high - low)
-    low, high = near.min(initial=low), near.max(initial=high)
+    ends = ends[np.isfinite(ends)]
+    extent = (count <= _MAX_FOREST_ROWS) * reach[near := reach <= np.ptp(ends)]
+    ends = np.concatenate([ends, raw[near] - extent, raw[near] + extent])
+    low, high = ends.min(), ends.max()
     view = low - (margin := 0.05 * (high - low) or 1), high + margin
     bars = lf.plots.Limits(
         limits.lower[shown].clip(*view), limits.upper[shown].clip(*view), limits.label
@@ -63,7 +64,7 @@ def draw_forest(result: Any, ax: lf.plots.Axes | None) -> lf.plots.Axes:
         lf.plots.dots(ax, names, value, bars, label="pooled", ms=5)
         ax.set_ylim(count - 0.4, -0.8)
     else:
-        width = min(250 / len(rows), 3)
+        width = min(max(250 / len(rows), 0.6), 3)
         ax.hlines(rows, bars.lower, bars.upper, color=blue, alpha=0.35, lw=width, label=bars.label)
         ax.plot(raw, rows, ".", color=gray, ms=max(1.5, width), label="raw")
         ax.plot(value, rows, ".", color=blue, ms=max(2, 1.5 * width), label="pooled")
@@ -75,8 +76,7 @@ def draw_forest(result: Any, ax: lf.plots.Axes | None) -> lf.plots.Axes:
         ax.axvline(population["mean"], color=orange, lw=1, label="mean")
         span = np.clip([population.lower[0], population.upper[0]], *view)
         ax.axvspan(*span, color=orange, alpha=0.12, lw=0)
-    else:
-        size = 9 if count <= _MAX_FOREST_ROWS else 2
-        ax.plot(prediction, rows, "|", color=orange, ms=size, label="prediction")
+    elif count <= _MAX_FOREST_ROWS:
+        ax.plot(result.prediction, rows, "|", color=orange, ms=9, label="prediction")
     ax.set_xlim(view)
     return lf.plots.finish(ax, "value")

@@ -226,9 +226,12 @@ class Shrinkage(lf.Estimator):
 
 
 def _as_ball(uncertainty: Any) -> lf.Ball:
-    if not isinstance(uncertainty, lf.UncertaintySet):
+    if not hasattr(uncertainty, "contains") or isinstance(uncertainty, type):
         lf.checks.instance_of(uncertainty, "uncertainty", lf.Ball, "Ball(radius=3.0)")
-    ball: lf.Ball = uncertainty.bounding_ball()
+    ball: lf.Ball = getattr(type(uncertainty), "bounding_ball", lf.UncertaintySet.bounding_ball)(
+        uncertainty
+    )
+    lf.checks.instance_of(ball, "What bounding_ball returns", lf.Ball, "Ball(radius=3.0)")
     return ball
 
 
@@ -248,7 +251,7 @@ def _as_noise_model(model: Any, noise: VectorNoise | None) -> NoiseModel:
 def _target(toward: str | lf.Array, ball: lf.Ball, dim: int) -> tuple[lf.Array, str]:
     """An orthonormal basis for the target's directions, and the target in words."""
     if ball.center is not None and len(ball.center) != dim:
-        raise lf.InputError(f"The ball's center has {len(ball.center)} coordinates; θ has {dim}.")
+        raise lf.InputError(f"The set's center has {len(ball.center)} coordinates; θ has {dim}.")
     shifted = "" if ball.center is None else ", shifted to the ball's centre"
     if isinstance(toward, str):
         if toward == "center":

@@ -24,7 +24,10 @@ def normal_quantile(confidence: float) -> float:
 
 
 def as_confidence(value: object, name: str) -> float:
-    return lf.checks.as_number(value, name, at_least=1e-3, at_most=1 - 1e-9)
+    confidence = lf.checks.as_number(value, name, above=0, below=1)
+    if not 1e-4 <= confidence <= 1 - 1e-12:
+        raise lf.LimitError(f"{name} must be from 1e-4 to 1 - 1e-12, but it is {confidence!r}.")
+    return confidence
 
 
 def critical_value(mean_square: float, confidence: float = 0.95) -> float:

@@ -1,8 +1,9 @@
 """The argument ``toward``: the mean, a point, or regressors."""
 
 from collections.abc import Hashable, Iterator, Sequence
-from typing import Any, NamedTuple
+from typing import Any
 
+import attrs
 import numpy as np
 
 import leastfav as lf
@@ -11,18 +12,16 @@ from leastfav import toolkit
 MAX_REGRESSORS = 1000
 
 
-class Regressors(NamedTuple):
+@attrs.frozen(eq=False)
+class Regressors:
     """An intercept and the columns that depend on no earlier ones."""
 
-    basis: lf.Array
+    basis: lf.Array = attrs.field(repr=False)
     """(k, n): orthonormal rows with the same span, and NaN for a unit that lacks a covariate."""
-    to_coefficients: lf.Array
+    to_coefficients: lf.Array = attrs.field(repr=False)
     """(k, k): from coefficients on ``basis`` to those on the columns as given."""
     names: tuple[Hashable, ...]
     dropped: tuple[Hashable, ...] = ()
-
-    def __repr__(self) -> str:
-        return f"<regressors: {', '.join(map(str, self.names))}>"
 
 
 @lf.checks.keeping_labels
@@ -36,11 +35,12 @@ def as_toward(value: Any) -> str | lf.Array | Regressors:
         return value
     single = hasattr(value, "to_frame") and len(value.shape) == 1
     if (frame := lf.checks.as_frame(value.to_frame() if single else value)) is not None:
-        columns = [column for name in frame.columns for column in _columns(frame[name])]
-        if not (single and frame.schema.dtypes()[0].is_numeric()):
+        columns = [column for name in frame.columns for column in _columns(frame.get_column(name))]
+        if not single or [name for name, _ in columns] != frame.columns:
             return _regressors(columns, len(frame))
     elif _is_categories(value):
-        return _regressors(list(_indicators("toward", np.asarray(value).tolist())), len(value))
+        cells = np.asarray(value, dtype=object).tolist()
+        return _regressors(list(_indicators("toward", cells)), len(cells))
     array = lf.checks.as_array(value, "toward", ndim=(0, 1, 2), missing=True)
     if array.ndim < 2:
         return lf.checks.as_array(array, "toward", copy=False)
@@ -49,7 +49,8 @@ def as_toward(value: Any) -> str | lf.Array | Regressors:
 
 
 def _is_categories(value: Any) -> bool:
-    first = next(iter(value), None) if np.iterable(value) else None
+    cells = np.asarray(value) if hasattr(value, "__array__") else value
+    first = next(iter(cells), None) if np.iterable(cells) and not hasattr(cells, "keys") else None
     return isinstance(first, str | bool | np.bool_) or hasattr(value, "categories")
 
 

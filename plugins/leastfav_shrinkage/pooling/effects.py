@@ -8,7 +8,7 @@ import numpy as np
 
 import leastfav as lf
 
-_LARGEST = 1e110
+_SMALLEST, _LARGEST = 1e-24, 1e110
 
 
 def solve_falling(function: Callable[[float], float], start: float, least: float) -> float:
@@ -52,6 +52,12 @@ class Weighted(NamedTuple):
     def chi_square(self) -> float:
         return float(self.residuals @ self.residuals)
 
+    @property
+    def deviance(self) -> float:
+        """−2 times the restricted log-likelihood, up to a constant."""
+        determinants = np.log(self.precisions).sum() + 2 * np.linalg.slogdet(self.root).logabsdet
+        return self.chi_square - float(determinants)
+
 
 class Units(NamedTuple):
     """The units that have a value, in a scale of order 1."""
@@ -70,7 +76,7 @@ class Units(NamedTuple):
         """A τ² that stands for 0, and keeps the weight of an exact unit finite."""
         # The fit passes through up to k units, however precise, and learns nothing of τ² from them.
         place = min(len(self.basis), len(self.y) - 1)
-        return max(1e-10 * float(np.partition(self.variances, place)[place]), 1e-24)
+        return max(1e-10 * float(np.partition(self.variances, place)[place]), _SMALLEST)
 
     def weighted(self, tau2: float) -> Weighted:
         precisions = 1 / (self.variances + tau2)
@@ -105,11 +111,16 @@ class Units(NamedTuple):
         return solve_falling(excess, start, self.negligible)
 
     def likeliest(self, start: float) -> Weighted:
-        """The fit at the peak of the restricted likelihood that is reached from ``start``."""
+        """The fit at the peak of the restricted likelihood near ``start``, or at 0 if higher."""
 
         def slope(tau2: float) -> float:
             fit = self.weighted(tau2)
             seen, expected = fit.precisions @ fit.residuals**2, fit.precisions @ (1 - fit.leverages)
-            return math.log(max(seen, 1e-300) / max(expected, 1e-300))
+            return math.log(max(seen, 1e-300)) - math.log(max(expected, 1e-300))
 
-        return self.weighted(solve_falling(slope, start, self.negligible))
+        least = self.negligible
+        peak = self.weighted(solve_falling(slope, start, least))
+        # Exact units that agree make the likelihood at 0 infinite, whatever the others show.
+        if least == _SMALLEST:
+            return peak
+        return min(peak, self.weighted(least), key=lambda fit: fit.deviance)

@@ -145,7 +145,7 @@ class Pooling(lf.Estimator):
             words = "a regression" + (
                 dropped and f", less what depends on other columns: {dropped}"
             )
-            return 0.0, toward._replace(basis=basis), words
+            return 0.0, attrs.evolve(toward, basis=basis), words
         point = _per_unit(toward, "toward", raw, axis)
         none = Regressors(np.empty((0, count)), np.empty((0, 0)), ())
         if np.ptp(point) == 0:
@@ -158,7 +158,7 @@ class Pooling(lf.Estimator):
             kind="coverage",
             bound=self.confidence,
             scope="for the population of effects",
-            assumptions=(_NOISE, "the effects are roughly normal or many"),
+            assumptions=(_NOISE, "the effects are roughly normal"),
             basis="asymptotic",
         )
         value, lower, upper = limits

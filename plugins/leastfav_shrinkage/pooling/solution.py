@@ -8,11 +8,16 @@ import numpy as np
 import leastfav as lf
 from leastfav_shrinkage.pooling.critical import normal_quantile
 from leastfav_shrinkage.pooling.design import Regressors
-from leastfav_shrinkage.pooling.effects import Units
-from leastfav_shrinkage.pooling.intervals import coefficient_reach, tau2_limits, unit_intervals
+from leastfav_shrinkage.pooling.effects import Units, Weighted
+from leastfav_shrinkage.pooling.intervals import (
+    coefficient_reach,
+    prediction_errors,
+    tau2_limits,
+    unit_intervals,
+)
 
 UNINFORMATIVE = 100
-"""A unit with this many times the upper quartile of √(σ² + τ²) gets the prediction's interval."""
+"""A unit with this many times the upper quartile of √(σ² + τ²) counts as having no value."""
 _RANGE = 1e50
 
 
@@ -27,7 +32,9 @@ class Solution(NamedTuple):
     """(3, k + 1): the estimate and the limits of each coefficient, and of τ."""
 
 
-def solve(y: lf.Array, errors: lf.Array, regressors: Regressors, confidence: float) -> Solution:
+def solve(
+    y: lf.Array, errors: lf.Array, regressors: Regressors, confidence: float, *, screen: bool = True
+) -> Solution:
     """``errors`` are infinite where ``y`` is NaN. ``regressors`` may be none at all."""
     known = ~np.isnan(regressors.basis).any(axis=0)
     if not (used := known & (errors < np.inf)).any():
@@ -40,7 +47,8 @@ def solve(y: lf.Array, errors: lf.Array, regressors: Regressors, confidence: flo
     centred = y - offset
     sizes = np.maximum(np.abs(centred[used]), errors[used])
     scale = _quantile(sizes[sizes > 0], 0.5) if sizes.any() else 1.0
-    used &= errors / _RANGE < scale
+    errors = np.where(used & (errors / _RANGE > scale), np.inf, errors)
+    used &= errors < np.inf
     if np.abs(centred[used]).max() / _RANGE > scale:
         raise lf.InputError(
             f"y spans more than {_RANGE:g} times its typical size. Check for typos."
@@ -60,24 +68,19 @@ def solve(y: lf.Array, errors: lf.Array, regressors: Regressors, confidence: flo
     else:
         upper_tau2 = units.limit(0.25, 1.0, cautious=True)
         fit = units.likeliest(upper_tau2)
-        factor[known] = 0
+        if screen and (idle := _uninformative(units, fit)).any():
+            # They add nothing but noise to the χ² behind the limits of τ.
+            errors[np.flatnonzero(used)[idle]] = np.inf
+            return solve(y, errors, regressors, confidence, screen=False)
         factor[used] = fit.tau2 * fit.precisions
         if fit.tau2 <= units.negligible:
             factor[factor < 1e-6] = 0
-
-        noisy = units.variances[units.variances > 0]
-        typical = fit.tau2 + (_quantile(noisy, 0.75) if noisy.size else 0)
-        predicted |= known & (errors > UNINFORMATIVE * scale * math.sqrt(typical))
+        shift[used], reach[used] = (
+            errors[used] * x for x in unit_intervals(units, fit, confidence)
+        )
         if (new := predicted & known).any():
-            # Such a unit is a new draw, for which nothing improves on Chebyshev's inequality.
-            loads = fit.root @ fit.axes
-            cov = (loads * (units.variances + upper_tau2) * fit.precisions) @ loads.T
-            squares = upper_tau2 + np.einsum("kn,kn->n", cov @ basis[:, new], basis[:, new])
-            widths = scale * np.sqrt(squares / (1 - confidence))
-            predicted[new], reach[new] = widths < reach[new], np.minimum(widths, reach[new])
-        shifts, widths = unit_intervals(units, fit, ~predicted[used], confidence)
-        shift[used] = scale * shifts
-        reach[used] = np.where(predicted[used], reach[used], scale * widths)
+            squares = prediction_errors(units, fit, basis[:, new], upper_tau2)
+            reach[new] = scale * np.sqrt(squares / (1 - confidence))  # by Chebyshev's inequality
 
         half_widths = coefficient_reach(units, fit, rows @ axes, upper_tau2, confidence)
         lowest, highest = tau2_limits(units, fit, confidence)
@@ -94,6 +97,14 @@ def solve(y: lf.Array, errors: lf.Array, regressors: Regressors, confidence: flo
     prediction = np.where(known, offset + scale * np.dot(fit.coefficients, basis), np.nan)
     population = np.column_stack([limits, scale * taus])
     return Solution(prediction, factor, shift, reach, predicted, population)
+
+
+def _uninformative(units: Units, fit: Weighted) -> lf.checks.Mask:
+    """Units that are far noisier than most, and that the others can predict."""
+    noisy = units.variances[units.variances > 0]
+    typical = fit.tau2 + (_quantile(noisy, 0.75) if noisy.size else 0)
+    predictable = fit.leverages * units.variances < UNINFORMATIVE * typical
+    return np.asarray(predictable & (units.variances > UNINFORMATIVE**2 * typical))
 
 
 def _identified(basis: lf.Array, used: lf.checks.Mask) -> tuple[lf.Array, lf.Array]:
