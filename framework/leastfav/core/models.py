@@ -48,7 +48,7 @@ class ParametricModel(Model):
     def arrange(self, y: Any) -> Any:
         """The sample as the user gave it, with labelled rows and columns in the model's order."""
         if self.is_series:
-            require_time_order(labels_of(y).index, "y")
+            require_time_order(labels_of(y), "y")
         return y
 
     def check_sample(self, y: Any, nodes: Array) -> None:

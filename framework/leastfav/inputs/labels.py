@@ -28,6 +28,8 @@ class Labels:
 
     index: Names = None
     columns: Names = None
+    times: tuple[Sequence[Any], ...] = attrs.field(default=(), eq=False, repr=False)
+    """Extracts, in the rows' order, from the columns of a file that say when each was observed."""
 
     def of_last_axis(self, ndim: int) -> Names:
         """Those of a vector's entries, or of a table's columns."""

@@ -2,8 +2,7 @@
 
 import itertools
 from collections import Counter
-from collections.abc import Callable, Iterator, Mapping
-from functools import partial
+from collections.abc import Callable, Mapping
 from numbers import Integral
 from typing import Any
 
@@ -11,13 +10,12 @@ import numpy as np
 
 from leastfav import checks
 from leastfav.inputs.errors import InputError, LimitError
-from leastfav.studies.rows import Mishap, Scored, row_of
+from leastfav.studies.rows import Mishap, row_of
 from leastfav.studies.table import Study
 from leastfav.studies.trials import Trials
-from leastfav.toolkit.parallel.workers import WorkerDiedError, as_workers, count_workers, spread
+from leastfav.toolkit.parallel.workers import map_batches
 
 MAX_TRIALS = 5_000_000
-_BATCHES_PER_WORKER = 16
 
 
 def study(
@@ -50,8 +48,6 @@ def study(
     >>> table["median"].minus(table["mean"]).mean < 0
     True
     """
-    from tqdm import tqdm
-
     trials = Trials(
         _as_estimators(estimators), _as_designs(design), checks.as_count(runs, "runs"), _seed(rng)
     )
@@ -61,42 +57,19 @@ def study(
             f"runs × designs × estimators is {total:,}; the limit is {MAX_TRIALS:,}. "
             "Use fewer runs, or several studies with different values of rng."
         )
-    workers, hidden = as_workers(workers), None if checks.as_flag(progress, "progress") else True
-
-    finished, failed = {}, 0
-    with tqdm(total=total, unit=" estimates", leave=False, disable=hidden) as bar:
-        for batch, answers in _carry_out(trials, total, workers):
-            finished[batch.start] = answers
-            failed += sum(isinstance(answer, Mishap) for answer in answers)
-            bar.set_postfix(failed=failed, refresh=False)
-            bar.update(len(batch))
-    outcomes = [outcome for start in sorted(finished) for outcome in finished[start]]
+    outcomes = map_batches(
+        trials,
+        range(total),
+        workers,
+        progress=progress,
+        failure=Mishap.of,
+        is_failure=lambda outcome: isinstance(outcome, Mishap),
+    )
     return Study(
         rows=tuple(row_of(*row, outcomes[place :: len(rows)]) for place, row in enumerate(rows)),
         runs=trials.runs,
         seed=trials.seed,
     )
-
-
-def _carry_out(
-    trials: Trials, total: int, workers: Any
-) -> Iterator[tuple[range, list[Scored | Mishap]]]:
-    """Batches of trials with their outcomes, as they finish."""
-    size = -(-total // max(64, _BATCHES_PER_WORKER * count_workers(workers)))
-    waiting = [range(start, min(start + size, total)) for start in range(0, total, size)]
-    while batches := waiting.copy():
-        try:
-            for place, answers in spread([partial(trials, batch) for batch in batches], workers):
-                waiting.remove(batches[place])
-                yield batches[place], answers
-        except WorkerDiedError:
-            # Only a trial that kills a worker while running alone is to blame.
-            for number in waiting.pop(0):
-                alone = range(number, number + 1)
-                try:
-                    yield alone, dict(spread([partial(trials, alone)], workers))[0]
-                except WorkerDiedError as error:
-                    yield alone, [Mishap.of(error)]
 
 
 def _seed(rng: Any) -> int:

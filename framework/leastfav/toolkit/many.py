@@ -1,7 +1,6 @@
 """Many estimates, made in parallel and shown as one table."""
 
 from collections.abc import Callable, Hashable, Iterator, Mapping, Sequence
-from functools import partial
 from typing import Any
 
 import attrs
@@ -14,12 +13,10 @@ from leastfav.inputs.extras import import_extra
 from leastfav.results.display import Readable, Table, labelled_table
 from leastfav.results.estimate import Estimate
 from leastfav.results.records import Record
-from leastfav.toolkit.parallel.workers import as_workers, count_workers, spread
+from leastfav.toolkit.parallel.workers import map_batches
 
 Job = tuple[Estimator | Callable[[], Estimator], Any]
 """An estimator, or a function that builds one, and its sample."""
-
-_TASKS_PER_WORKER, _MAX_PER_TASK = 8, 16
 
 
 @attrs.frozen(eq=False, kw_only=True)
@@ -97,19 +94,17 @@ def estimate_many(
             default joblib's own setting, which is 1.
         progress: Whether to show a bar, if standard error is a terminal.
     """
-    from tqdm import tqdm
-
     if not jobs:
         raise InputError("There are no samples. Give at least one.")
-    workers, listed = as_workers(workers), list(jobs.values())
-    size = min(_MAX_PER_TASK, -(-len(listed) // (_TASKS_PER_WORKER * count_workers(workers))))
-    tasks = [partial(_run, listed[i : i + size]) for i in range(0, len(listed), size)]
-    finished, hidden = {}, None if checks.as_flag(progress, "progress") else True
-    with tqdm(total=len(listed), unit=" groups", leave=False, disable=hidden) as bar:
-        for place, outcomes in spread(tasks, workers):
-            finished[place] = outcomes
-            bar.update(len(outcomes))
-    results, errors = zip(*(row for i in sorted(finished) for row in finished[i]), strict=True)
+    rows = map_batches(
+        _run,
+        list(jobs.values()),
+        workers,
+        progress=progress,
+        failure=_failure,
+        is_failure=lambda row: row[0] is None,
+    )
+    results, errors = zip(*rows, strict=True)
     return EstimateTable(groups=tuple(jobs), results=results, errors=errors)
 
 
@@ -120,8 +115,12 @@ def _run(jobs: Sequence[Job]) -> list[tuple[Estimate | None, str]]:
             estimator = given if isinstance(given, Estimator) else given()
             outcomes.append((estimator.estimate(sample), ""))
         except Exception as error:  # a user's function may raise anything for one odd group
-            outcomes.append((None, f"{type(error).__name__}: {error}"))
+            outcomes.append(_failure(error))
     return outcomes
+
+
+def _failure(error: Exception) -> tuple[Estimate | None, str]:
+    return None, f"{type(error).__name__}: {error}"
 
 
 def _cells(result: Estimate) -> Iterator[tuple[str, Any]]:

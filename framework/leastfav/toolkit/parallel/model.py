@@ -1,8 +1,9 @@
 """A slow likelihood, evaluated by several workers."""
 
 import inspect
+from collections.abc import Collection
 from functools import partial
-from typing import Any
+from typing import Any, Self
 
 import attrs
 import numpy as np
@@ -41,6 +42,13 @@ class ParallelModel(ParametricModel):
     @property
     def parameters(self) -> tuple[str, ...]:
         return self.model.parameters
+
+    @property
+    def is_series(self) -> bool:  # type: ignore[override]
+        return self.model.is_series
+
+    def bound(self, names: Collection[str]) -> Self:
+        return attrs.evolve(self, model=self.model.bound(names))
 
     def arrange(self, y: Any) -> Any:
         return self.model.arrange(y)

@@ -171,6 +171,3 @@ def _reproducible() -> AbstractContextManager[None]:
     import scipy.linalg  # noqa: F401 - its BLAS must be loaded to be limited
 
     return single_threaded()
-
-
-spread = run_tasks
