@@ -65,7 +65,7 @@ def draw_forest(result: Any, ax: lf.plots.Axes | None) -> lf.plots.Axes:
         ax.set_ylim(count - 0.4, -0.8)
     else:
         width = min(max(250 / len(rows), 0.6), 3)
-        ax.hlines(rows, bars.lower, bars.upper, color=blue, alpha=0.35, lw=width, label=bars.label)
+        ax.hlines(rows, bars.lower, bars.upper, color="#b3d5e8", lw=width, label=bars.label)
         ax.plot(raw, rows, ".", color=gray, ms=max(1.5, width), label="raw")
         ax.plot(value, rows, ".", color=blue, ms=max(2, 1.5 * width), label="pooled")
         ax.set_ylim(1.02 * count, -0.02 * count)

@@ -1,4 +1,4 @@
-"""Noise models have no likelihood, so what they claim is tested through shrinkage on each."""
+"""Pooling, and the noise models, whose claims are tested through shrinkage on each."""
 
 from functools import partial
 from typing import Any
@@ -9,7 +9,7 @@ import leastfav as lf
 
 _BALL = lf.Ball(radius=1.5)
 _LAGS = np.abs(np.subtract.outer(np.arange(6), np.arange(6)))
-_SPREAD = np.diag([1.0, 1, 1, 1, 1, 2])
+_COV = np.diag([1.0, 1, 1, 1, 1, 2])
 _PROCESS = lf.create(
     "ornstein_uhlenbeck_levy",
     6,
@@ -26,10 +26,10 @@ def _path(theta: lf.Array, settings: dict[str, float], rng: np.random.Generator)
 
 
 _NOISES = [
-    (lf.create("conditionally_gaussian", 6, 1, 2), lf.testing.gaussian_scenarios(_BALL, _SPREAD)),
+    (lf.create("conditionally_gaussian", 6, 1, 2), lf.testing.gaussian_scenarios(_BALL, _COV)),
     (
-        lf.create("known_covariance", _SPREAD + 0.1),
-        lf.testing.gaussian_scenarios(_BALL, _SPREAD + 0.1),
+        lf.create("known_covariance", _COV + 0.1),
+        lf.testing.gaussian_scenarios(_BALL, _COV + 0.1),
     ),
     (
         lf.create("autoregressive_noise", 6, 0.3),
@@ -44,6 +44,18 @@ _NOISES = [
     ),
 ]
 
+_ERRORS = np.geomspace(0.5, 2, 40)
+_EFFECTS = {
+    "equal effects": np.zeros(40),
+    "a few effects apart from the rest": np.resize([2.0, 0, 0, 0, 0, 0, -2, 0, 0, 0, 0, 0], 40),
+    "effects that grow with the error": np.resize([0.7, -0.7], 40) * _ERRORS,
+}
+
+
+def _table(effects: lf.Array, rng: np.random.Generator) -> tuple[lf.Array, lf.Array]:
+    return effects, rng.normal(effects, _ERRORS)
+
+
 EXAMS = [
     exam
     for model, scenarios in _NOISES
@@ -56,3 +68,9 @@ EXAMS = [
         ),
     )
 ]
+EXAMS.append(
+    lf.testing.EstimatorExam(
+        lf.create("pooling", _ERRORS),
+        scenarios={name: partial(_table, effects) for name, effects in _EFFECTS.items()},
+    )
+)
