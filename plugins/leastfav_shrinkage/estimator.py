@@ -201,7 +201,7 @@ class Shrinkage(lf.Estimator):
             along = lf.checks.Axis(model.entry_labels() | {"y": names})
             order = lf.checks.Axis({"θ": axis.labels})
         if isinstance(self.noise or model, AutoregressiveNoise | OrnsteinUhlenbeckLevy):
-            lf.checks.require_time_order(names, "y")
+            lf.checks.require_time_order(labels if vectors.ndim == 1 else names, "y")
         return model.unshrunk(along.arrange("y", vectors)), order, index
 
     def _refuse_contradiction(self, norms: lf.Array, unshrunk: lf.Array) -> None:
@@ -232,7 +232,11 @@ def _as_ball(uncertainty: Any) -> lf.Ball:
         uncertainty
     )
     lf.checks.instance_of(ball, "What bounding_ball returns", lf.Ball, "Ball(radius=3.0)")
-    return ball
+    names = getattr(uncertainty, "parameters", ())
+    if not names or ball is uncertainty or ball.labels["center"].index is not None:
+        return ball
+    center = np.zeros(len(names)) if ball.center is None else ball.center
+    return lf.Ball(ball.radius, lf.checks.Labelled(center, toolkit.Labels(tuple(names))))
 
 
 def _as_noise_model(model: Any, noise: VectorNoise | None) -> NoiseModel:

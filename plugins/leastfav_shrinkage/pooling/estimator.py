@@ -82,6 +82,7 @@ class Pooling(lf.Estimator):
         # An average may sacrifice an outlier, which is the unit that people look at. Its own
         # interval is added, at next to no cost in length.
         own = normal_quantile(self.confidence) * widening * errors
+        own[found.predicted] = np.inf
         np.copyto(lower, raw - own, where=raw + own < lower)
         np.copyto(upper, raw + own, where=raw - own > upper)
 

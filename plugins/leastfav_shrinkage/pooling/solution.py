@@ -55,7 +55,9 @@ def solve(
         )
 
     axes, null = _identified(regressors.basis, used)
-    basis, rows = np.dot(axes.T, regressors.basis), regressors.to_coefficients
+    basis = np.dot(axes.T, regressors.basis)
+    lengths = np.abs(regressors.to_coefficients).max(axis=1, initial=0)
+    rows = regressors.to_coefficients / lengths[:, None]
     known &= np.abs(null.T @ regressors.basis).max(axis=0, initial=0) <= 1e-6 / math.sqrt(len(y))
     known |= used
     units = Units(centred[used] / scale, (errors[used] / scale) ** 2, basis.compress(used, axis=1))
@@ -91,8 +93,9 @@ def solve(
     limits = scale * np.array(
         [coefficients, coefficients - half_widths, coefficients + half_widths]
     )
+    limits *= lengths
     limits[:, :1] += offset
-    unknown = np.linalg.norm(rows @ null, axis=1) > 1e-6 * np.linalg.norm(rows, axis=1)
+    unknown = np.linalg.norm(rows @ null, axis=1) > 1e-6
     limits[:, unknown] = [[np.nan], [-np.inf], [np.inf]]
     prediction = np.where(known, offset + scale * np.dot(fit.coefficients, basis), np.nan)
     population = np.column_stack([limits, scale * taus])

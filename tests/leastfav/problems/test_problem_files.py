@@ -23,6 +23,12 @@ EXAMPLES = Path(__file__).parents[3] / "docs" / "examples" / "problems"
 
 # Stored files of format 1 must go on giving these: the first entries, the bound, and the labels.
 ANSWERS = {
+    "clinics": (
+        [1.699678, 2.072408],
+        0.95,
+        ("Aberdeen", "Bergen", "Cork", "Delft", "Evora", "Faro", "Ghent", "Hull", "Imola", "Jena"),
+        None,
+    ),
     "decay": ([7.60163, 0.330112], 0.165783, ("amplitude", "rate"), None),
     "nile": ([803.333, 785.523], 19091.4, (1968, 1969, 1970), None),
     "plots": (
