@@ -40,7 +40,7 @@ class Subspace(NamedTuple):
 
     @property
     def codimension(self) -> int:
-        return len(self.span) - self.span.shape[1] - len(self.exact)
+        return len(self.span) - len(self.span.T) - len(self.exact)
 
     def residual(self, rows: lf.Array) -> lf.Array:
         """The part of each row that is orthogonal to it, which may be ``rows`` itself."""

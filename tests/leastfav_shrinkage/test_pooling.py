@@ -1,5 +1,4 @@
 import pickle
-from pathlib import Path
 
 import attrs
 import numpy as np
@@ -202,13 +201,6 @@ def test_it_pickles_copies_and_aliases_nothing():
     y[:] = se[:] = 1
     assert result == Pooling(SE, GROUPS, 0.5).estimate(Y)
     assert result.provenance.estimator.startswith("Pooling(standard_errors=[1.0, 0.5")
-
-
-def test_the_problem_file():
-    path = Path(__file__).parents[2] / "docs" / "examples" / "problems" / "clinics.toml"
-    table = pd.read_csv(path.with_suffix(".csv"), index_col=0)
-    expected = Pooling(table["se"], table[["dose"]]).estimate(table["effect"])
-    assert lf.load_problem(path).run() == expected
 
 
 @pytest.mark.parametrize(("count", "drawn"), [(6, 6), (200, 200), (50_000, 1500)])

@@ -115,7 +115,8 @@ class Units(NamedTuple):
 
         def slope(tau2: float) -> float:
             fit = self.weighted(tau2)
-            seen, expected = fit.precisions @ fit.residuals**2, fit.precisions @ (1 - fit.leverages)
+            seen = float(fit.precisions @ fit.residuals**2)
+            expected = float(fit.precisions @ (1 - fit.leverages))
             return math.log(max(seen, 1e-300)) - math.log(max(expected, 1e-300))
 
         least = self.negligible

@@ -37,7 +37,7 @@ def unit_intervals(units: Units, fit: Weighted, confidence: float) -> tuple[lf.A
         elasticities = np.interp(np.sqrt(squares), table.ratio, table.elasticity, right=0)
         slopes = elasticities / squares
         noise = math.sqrt(slopes**2 @ ((2 + 4 * squares) / free))
-        needed = max(slopes @ seen, 0) + allowance * noise
+        needed = max(float(slopes @ seen), 0) + allowance * noise
         return math.log(needed / elasticities.sum()) if needed else -1.0
 
     inflation = solve_falling(excess, 2 / math.sqrt(count), 1e-4 / math.sqrt(count))

@@ -62,7 +62,7 @@ def solve(
     known |= used
     units = Units(centred[used] / scale, (errors[used] / scale) ** 2, basis.compress(used, axis=1))
 
-    factor, predicted = (errors < np.inf) * 1.0, errors == np.inf
+    factor, predicted = (errors < np.inf).astype(float), errors == np.inf
     shift, reach = np.zeros(len(y)), normal_quantile(confidence) * errors
     if not units.freedom:  # the regression passes through every unit, and τ is unknown
         fit = units.weighted(1.0)

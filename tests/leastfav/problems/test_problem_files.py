@@ -16,7 +16,7 @@ from leastfav.cli import main
 from leastfav.problems import load_problem
 from leastfav_conformity import ConformityMinimax, Likelihood
 from leastfav_models import NonlinearRegression, StateSpace
-from leastfav_shrinkage import ConditionallyGaussian, Shrinkage
+from leastfav_shrinkage import ConditionallyGaussian, Pooling, Shrinkage
 from leastfav_wasserstein import Transport, WassersteinBall, WassersteinMinimax
 
 EXAMPLES = Path(__file__).parents[3] / "docs" / "examples" / "problems"
@@ -48,6 +48,11 @@ ANSWERS = {
 
 def frame(name):
     return pd.read_csv(EXAMPLES / f"{name}.csv", index_col=0)
+
+
+def clinics():
+    table = frame("clinics")
+    return Pooling(table.se, toward=table[["dose"]]).estimate(table.effect)
 
 
 def decay():
