@@ -29,6 +29,7 @@ nav:
   - Methods:
       - conformity.md
       - shrinkage.md
+      - pooling.md
       - wasserstein.md
       - radii.md
       - robust-filter.md

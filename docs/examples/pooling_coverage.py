@@ -1,6 +1,6 @@
 """The table of docs/pooling.md: coverage and length of Pooling's intervals, in simulation.
 
-An argument scales the number of tables. The full run takes some five minutes.
+An argument scales the number of tables. The full run takes about three minutes.
 """
 
 import sys
@@ -36,9 +36,9 @@ LAWS = {  # each of variance 1, given the standard errors
     "two points": lambda se: signs(len(se)),
     "three points": lambda se: signs(len(se)) * apart(0.1, len(se)) * np.sqrt(0.9),
     "t(3)": lambda se: rng.standard_t(3, len(se)) / np.sqrt(3),
-    "size as σ": lambda se: rng.standard_normal(len(se)) * unit(se),
-    "size as 1/σ": lambda se: rng.standard_normal(len(se)) * unit(1 / se),
-    "linear in σ": lambda se: unit(se - se.mean()),
+    "size as se": lambda se: rng.standard_normal(len(se)) * unit(se),
+    "size as 1/se": lambda se: rng.standard_normal(len(se)) * unit(1 / se),
+    "linear in se": lambda se: unit(se - se.mean()),
 }
 
 
@@ -62,6 +62,6 @@ for units in (8, 20, 100, 1000):
         found = {law: simulate(law, units, tau2) for law in (LAWS if tau2 else ["normal"])}
         worst = min(found, key=found.get)
         coverage, _, length, error = found["normal"]
-        lowest = f"{found[worst][0]:.1%} ± {found[worst][1]:.1%}, {worst}"
+        lowest = f"{found[worst][0]:.1%} +/- {found[worst][1]:.1%}, {worst}"
         table.append([units, tau2, f"{coverage:.1%}", lowest, f"{length:.2f}", f"{error:.2f}"])
-print(lf.format_table(table, ["units", "τ²", "normal", "lowest", "length", "squared error"]))
+print(lf.format_table(table, ["units", "tau^2", "normal", "lowest", "length", "squared error"]))

@@ -255,7 +255,7 @@ def _as_noise_model(model: Any, noise: VectorNoise | None) -> NoiseModel:
 def _target(toward: str | lf.Array, ball: lf.Ball, dim: int) -> tuple[lf.Array, str]:
     """An orthonormal basis for the target's directions, and the target in words."""
     if ball.center is not None and len(ball.center) != dim:
-        raise lf.InputError(f"The set's center has {len(ball.center)} coordinates; θ has {dim}.")
+        raise lf.InputError(f"The set's center has {len(ball.center)} coordinates, not {dim}.")
     shifted = "" if ball.center is None else ", shifted to the ball's centre"
     if isinstance(toward, str):
         if toward == "center":
