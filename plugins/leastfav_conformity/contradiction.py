@@ -7,8 +7,9 @@ import numpy as np
 
 import leastfav as lf
 from leastfav import Array, toolkit
-from leastfav_conformity.solver.region import find_region
-from leastfav_conformity.solver.room import NoPriorError
+from leastfav_conformity.solver.cuts import NoPriorError
+from leastfav_conformity.solver.region import find_region, supported
+from leastfav_conformity.solver.room import nearly_least_excess
 
 
 def contradiction(
@@ -30,7 +31,10 @@ def contradiction(
             others = [] if alone else [*constraints[:place], *constraints[place + 1 :]]
             if not feasible(others) or (alone and feasible([constraint])):
                 continue
-            amount = _least_amount(constraint, others, feasible)
+            if isinstance(constraint, lf.Convex) and constraint.maximizer is None:
+                amount = _nearly_least_amount(constraint, others, log_likelihood, max_steps)
+            else:
+                amount = _least_amount(constraint, others, feasible)
             if amount is not None:
                 remedies.append(_remedy(constraint, amount, nearest))
         if remedies:
@@ -43,6 +47,18 @@ def contradiction(
         + advice,
         nearest,
     )
+
+
+def _nearly_least_amount(
+    convex: lf.Convex, others: Sequence[lf.Constraint], log_likelihood: Array, max_steps: int
+) -> float | None:
+    """To bisect with tangents alone would take far longer than a solve."""
+    count = len(log_likelihood)
+    prior = find_region(others, log_likelihood, max_steps).helpers[0].dense(count)
+    try:
+        return nearly_least_excess(convex, others, supported(others, count).nonzero()[0], prior)
+    except NoPriorError:
+        return None
 
 
 def _least_amount(

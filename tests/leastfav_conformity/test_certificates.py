@@ -30,6 +30,26 @@ def solved(case, **options):
         return None
 
 
+@st.composite
+def degenerate_cases(draw):
+    """Rows of small whole numbers, so full of ties and zeros, beside any likelihoods."""
+    count, tables = draw(st.integers(1, 8)), lf.testing.strategies
+    logs = draw(tables.log_likelihoods(count))
+    logs = np.where(logs > -np.inf, (logs - logs.max()).clip(min=-3000), -np.inf)
+    means = draw(tables.node_sets(count, st.integers(1, 3)))
+    row = st.lists(st.integers(-2, 2), min_size=count, max_size=count)
+    rows = np.array(draw(st.lists(row, max_size=3)), dtype=float).reshape(-1, count)
+    level = draw(st.sampled_from([-np.inf, -0.7, -900.0]))
+    return Case(Table(logs, means, np.zeros(count)), rows, level)
+
+
+@settings(max_examples=150)
+@given(degenerate_cases())
+def test_the_gap_closes_on_degenerate_rows(case):
+    if result := solved(case):
+        assert_certified(case, result, excess_allowed=2e-11)
+
+
 @settings(max_examples=120)
 @given(seeds)
 def test_no_prior_beats_risk_and_the_returned_one_attains_risk_lower(seed):
@@ -39,24 +59,19 @@ def test_no_prior_beats_risk_and_the_returned_one_attains_risk_lower(seed):
         assert result.risk - result.risk_lower <= 1e-6 * result.risk + 1e-11
 
 
+@pytest.mark.parametrize("seed", [18, 72, 86, 174, 198, 217, 237, 260, 287, 323, 374, 398, 500])
+def test_exact_zeros_beside_vast_likelihood_ranges(seed):
+    case = random_case(seed)
+    case = attrs.evolve(case, rows=case.rows.round())
+    assert_certified(case, case.solve(), excess_allowed=2e-11)
+
+
 @given(seeds)
 def test_equalities_are_met_to_rounding(seed):
     case = random_case(seed, most_rows=2)
     row = np.random.default_rng(seed).normal(size=len(case.model.means))
     case = attrs.evolve(case, rows=np.vstack([case.rows, row - row.mean(), row.mean() - row]))
     if result := solved(case):
-        assert_certified(case, result, excess_allowed=2e-11)
-
-
-@given(seeds)
-def test_bounds_hold_on_degenerate_rows_even_where_the_gap_stays_open(seed):
-    case = random_case(seed)
-    case = attrs.evolve(case, rows=case.rows.round())
-    try:
-        result = solved(case)
-    except lf.ConvergenceError as error:
-        result = error.result
-    if result:
         assert_certified(case, result, excess_allowed=2e-11)
 
 

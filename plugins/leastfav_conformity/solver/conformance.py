@@ -31,17 +31,23 @@ class Conformance:
         for helper in helpers:
             spare, log_spare = (part[violated] for part in self._balance(helper))
             if (spare < 0).all():
-                log_odds = np.log(excess[violated] / -spare) + log_size[violated] - log_spare
+                # Next to a pole, the least admixture may do.
+                needed = np.nan_to_num(excess[violated], posinf=1e-12)
+                log_odds = np.log(needed / -spare) + log_size[violated] - log_spare
                 mixtures += [prior.mixed(helper, log_odds.max() + more) for more in (0.1, 2.0)]
         return [other for other in mixtures + helpers if (self._balance(other)[0] <= 0).all()]
 
-    def _balance(self, prior: Prior) -> tuple[Array, Array]:
+    def holds_to_rounding(self, prior: Prior) -> bool:
+        """Whether ``prior`` conforms if every row is given the tolerance of an equality."""
+        return bool((self._balance(prior, tolerant=True)[0] <= 0).all())
+
+    def _balance(self, prior: Prior, *, tolerant: bool = False) -> tuple[Array, Array]:
         """Each constraint's excess, allowance included, as a multiple of exp(log size)."""
         parts = []
         with np.errstate(divide="ignore"):
             for source in self.cuts.linear:
                 entries = source.at(prior.atoms)
-                equality = np.append(self.cuts.is_equality, False)[source.slots]
+                equality = np.append(self.cuts.is_equality, False)[source.slots] | tolerant
                 parts.append(
                     _signed_sum(np.sign(entries), np.log(np.abs(entries)), prior, equality)
                 )
@@ -49,7 +55,10 @@ class Conformance:
                 heights = self.log_likelihood[None, prior.atoms] - self.log_level
                 logs = heights.clip(min=0) + np.log(-np.expm1(-np.abs(heights)))
                 parts.append(_signed_sum(-np.sign(heights), logs, prior, np.array([False])))
-        parts += [(np.array([c.tangent(prior)[0]]), np.zeros(1)) for c in self.cuts.convex]
+        parts += [
+            (np.array([c.excess(prior) - tolerant * _EQUALITY_TOLERANCE]), np.zeros(1))
+            for c in self.cuts.convex
+        ]
         excess, log_size = np.hstack([np.empty((2, 0)), *parts])
         return excess, log_size
 

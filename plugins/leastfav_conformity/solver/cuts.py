@@ -17,6 +17,12 @@ from leastfav.toolkit import Mask
 Indices = NDArray[np.intp]
 
 _ROWS_PER_ROUND = 8
+_STEEP = 30  # times the first tangent
+_HALVINGS = 3
+
+
+class NoPriorError(Exception):
+    """No prior conforms, or none does by more than rounding."""
 
 
 class Prior(NamedTuple):
@@ -42,13 +48,17 @@ class Prior(NamedTuple):
 
     def mixed(self, other: "Prior", log_odds: float) -> "Prior":
         """This prior plus exp(log_odds) times the other, normalised."""
-        atoms, places = np.unique(np.concatenate([self.atoms, other.atoms]), return_inverse=True)
+        return self.sum_of([self, other._replace(log_weights=other.log_weights + log_odds)])
+
+    @classmethod
+    def sum_of(cls, parts: Sequence["Prior"]) -> "Prior":
+        atoms, places = np.unique(np.concatenate([p.atoms for p in parts]), return_inverse=True)
         logs = np.full(len(atoms), -np.inf)
-        np.logaddexp.at(logs, places, np.append(self.log_weights, other.log_weights + log_odds))
-        return Prior.of(atoms, logs)
+        np.logaddexp.at(logs, places, np.concatenate([part.log_weights for part in parts]))
+        return cls.of(atoms, logs)
 
 
-class RowSource:
+class LinearCuts:
     """The one-sided inequalities of a `Rows` constraint that some node violates."""
 
     def __init__(self, rows: lf.Rows, rescale: bool) -> None:
@@ -80,42 +90,91 @@ class RowSource:
         return np.asarray(entries / self.divisors[chosen, None])
 
 
-class ConvexSource:
-    """The tangent planes of a `Convex` constraint."""
+class ConvexCuts:
+    """The tangent planes of a `Convex` constraint, whose value may be +inf."""
 
     def __init__(self, convex: lf.Convex, count: int, rescale: bool) -> None:
         self.convex, self.count = convex, count
+        self.name = convex.description or "a Convex constraint"
         self.divisor = 0.0 if rescale else 1.0  # zero until the first tangent sets the scale
-        self.visited: list[tuple[Prior, float]] = []
+        self.visited: list[tuple[Array, float]] = []
+        self.best, self.least = np.full(count, 1 / count), np.inf
+        """Where `line_search` starts, and the excess there."""
 
-    def tangent(self, prior: Prior) -> tuple[float, Array]:
-        """g(prior) − level, and a row that lies below g − level at every prior."""
-        dense = prior.dense(self.count)
-        value, subgradient = self.convex.value_and_subgradient(lf.checks.read_only(dense))
-        excess = lf.checks.as_number(float(value), "The value of Convex") - self.convex.at_most
-        slopes = lf.checks.as_array(subgradient, "The subgradient of Convex", copy=False)
-        if slopes.shape != dense.shape:
+    def excess(self, prior: Prior) -> float:
+        """g(prior) − level."""
+        return self.tangent(prior.dense(self.count))[0]
+
+    def tangent(self, prior: Array) -> tuple[float, Array | None]:
+        """g(prior) − level, and unless it is vertical a row that lies below that at every prior."""
+        with np.errstate(all="ignore"):
+            value, subgradient = self.convex.value_and_subgradient(lf.checks.read_only(prior))
+        if value == np.inf:
+            return np.inf, None
+        excess = lf.checks.as_number(value, f"The value of {self.name}") - self.convex.at_most
+        slopes = lf.checks.as_floats(subgradient, f"The subgradient of {self.name}")
+        if slopes.shape != prior.shape:
             raise lf.InputError(
-                f"The subgradient of Convex must have one entry per node, shape {dense.shape}, "
-                f"but its shape is {slopes.shape}."
+                f"The subgradient of {self.name} must have one entry per node, shape "
+                f"{prior.shape}, but its shape is {slopes.shape}."
             )
-        row = (slopes - slopes @ dense) + excess
+        if not np.isfinite(slopes).all():
+            return excess / (self.divisor or 1), None
+        row = (slopes - slopes @ prior) + excess
         allowance = 1e-7 * (np.abs(row).max() + abs(value))
-        for other, other_excess in self.visited[:3] + self.visited[-3:]:
-            if row[other.atoms] @ other.weights > other_excess + allowance:
-                raise lf.InputError(
-                    f"A tangent plane of {self.convex.description or 'a Convex constraint'} lies "
-                    "above its value, so no bound would hold. Check that the function is convex "
-                    "in the prior, and that the subgradient is its own."
-                )
-        self.visited.append((prior, excess))
+        if any(row @ other > its_excess + allowance for other, its_excess in self.visited):
+            raise lf.InputError(
+                f"A tangent plane of {self.name} lies above its value, so no bound would hold. "
+                "Check that it is convex in the prior, and that the subgradient is its own."
+            )
+        self.visited = [*self.visited[:3], *self.visited[3:][-2:], (prior, excess)]
         self.divisor = self.divisor or float(np.abs(row).max()) or 1.0
         return excess / self.divisor, row / self.divisor
 
+    def best_prior(self, gain: Array) -> tuple[Array, float] | None:
+        """What the constraint's maximizer answers."""
+        assert self.convex.maximizer is not None
+        return self.convex.maximizer(lf.checks.read_only(gain), self.convex.at_most)
+
     def cuts(self, prior: Prior, slack: float, first_slot: int) -> Array:
-        """The tangent plane at ``prior``, if it has less than ``slack``."""
-        excess, row = self.tangent(prior)
-        return row[None] if excess > -slack else np.empty((0, self.count))
+        """A tangent plane that leaves ``prior`` less than ``slack``, if there is one."""
+        if self.least == np.inf:
+            self.start_at(np.full(self.count, 1 / self.count))
+        excess, row = self.tangent(dense := prior.dense(self.count))
+        if excess > -slack and (row is None or np.abs(row).max() > _STEEP):
+            row = self.line_search(dense, slack)
+        return np.empty((0, self.count)) if excess <= -slack or row is None else row[None]
+
+    def start_at(self, prior: Array) -> None:
+        self.best, self.least = prior, self.tangent(prior)[0]
+        if self.least < np.inf:
+            return
+        singles = (np.eye(1, self.count, node)[0] for node in range(self.count))
+        if all(self.tangent(single)[0] == np.inf for single in singles):
+            raise NoPriorError
+        raise lf.InputError(
+            f"The value of {self.name} is infinite for a prior on all the nodes. Leave out those "
+            "that make it so, with an index that returns a Support or with a smaller set."
+        )
+
+    def line_search(self, prior: Array, slack: float) -> Array | None:
+        """The tangent where g, on the way from ``best`` to ``prior``, rises past -``slack``.
+
+        It cuts deeper than one at ``prior``, which next to a pole cuts off next to nothing.
+        """
+        start, beyond, within, found = self.best, 0.0, 1.0, None
+        for step in range(64):
+            share = (beyond + within) / 2  # of the start
+            excess, row = self.tangent(point := share * start + (1 - share) * prior)
+            if excess < self.least:
+                self.best, self.least = point, excess
+            if row is None or (excess > -slack and row @ prior >= excess):
+                beyond, found = share, found if row is None else row
+            else:
+                within = share
+            if found is not None and step >= _HALVINGS:
+                break
+        return found
 
 
 class Cuts:
@@ -124,10 +183,10 @@ class Cuts:
     def __init__(
         self, constraints: Sequence[lf.Constraint], count: int, *, rescale: bool = True
     ) -> None:
-        linear = (RowSource(c, rescale) for c in constraints if isinstance(c, lf.Rows))
+        linear = (LinearCuts(c, rescale) for c in constraints if isinstance(c, lf.Rows))
         self.linear = [source for source in linear if len(source.which)]
         self.convex = [
-            ConvexSource(c, count, rescale) for c in constraints if isinstance(c, lf.Convex)
+            ConvexCuts(c, count, rescale) for c in constraints if isinstance(c, lf.Convex)
         ]
         self.hull = next((s for s in self.convex if s.convex.maximizer is not None), None)
         """The one constraint that is met by mixing its corners, and never cut."""
@@ -144,13 +203,13 @@ class Cuts:
     def separate(self, prior: Prior, slack: float = 0.0) -> bool:
         """Add inequalities that leave ``prior`` less than ``slack``. True if there were any."""
         before = len(self.rows)
-        sources: list[RowSource | ConvexSource] = [*self.linear, *self.convex]
+        sources: list[LinearCuts | ConvexCuts] = [*self.linear, *self.convex]
         for source in (source for source in sources if source is not self.hull):
             if count := len(new := source.cuts(prior, slack, len(self.rows))):
                 shape = (len(self.rows) + count, new.shape[1])
                 lf.checks.within_memory(shape, "The binding constraints", "Use fewer nodes.")
                 self.rows = np.vstack([self.rows, new])
-                tangent = isinstance(source, ConvexSource)
+                tangent = isinstance(source, ConvexCuts)
                 self.is_tangent = np.append(self.is_tangent, [tangent] * count)
                 self.is_equality = np.append(self.is_equality, [False] * count)
         return len(self.rows) > before

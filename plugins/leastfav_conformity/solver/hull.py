@@ -10,10 +10,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-import leastfav as lf
 from leastfav import Array
 from leastfav_conformity.solver.active_set import Backend, Program, maximize
-from leastfav_conformity.solver.cuts import ConvexSource, Cuts, Prior
+from leastfav_conformity.solver.cuts import ConvexCuts, Cuts, Prior
 from leastfav_conformity.solver.frame import Frame
 
 _NOISE = 1e-14
@@ -32,7 +31,7 @@ class Solution(NamedTuple):
 
 def entry(cuts: Cuts, frame: Frame, x: Array) -> Array | None:
     """``x``, or else another point from which `solve` can start, or None if there is none."""
-    if cuts.hull is None or cuts.hull.tangent(frame.prior(x))[0] <= 0:
+    if cuts.hull is None or cuts.hull.excess(frame.prior(x)) <= 0:
         return x
     corner = _best_corner(cuts.hull, frame, frame.to_posterior)[0]
     mass = 0.0 if corner is None else frame.to_posterior @ corner
@@ -91,13 +90,12 @@ def _over(corners: Array, program: Program) -> Program:
     return Program(corners @ program.linear, mass, program.rows @ corners.T, program.bounds, points)
 
 
-def _best_corner(hull: ConvexSource, frame: Frame, reduced: Array) -> tuple[Array | None, Array]:
+def _best_corner(hull: ConvexCuts, frame: Frame, reduced: Array) -> tuple[Array | None, Array]:
     """The conforming prior that gains most from ``reduced``, and a valid row, both on x."""
     lift, gain = frame.heights.clip(min=0), np.full(hull.count, -np.inf)
     shift = lift.max(where=reduced > 0, initial=0)
     gain[frame.columns] = reduced * np.exp((lift - shift).clip(max=_LARGEST_EXPONENT))
-    assert hull.convex.maximizer is not None
-    found = hull.convex.maximizer(lf.checks.read_only(gain), hull.convex.at_most)
+    found = hull.best_prior(gain)
     if found is None:
         return None, np.zeros(len(lift))
     prior, row = found[0][frame.columns], gain[frame.columns] - found[1]

@@ -1,6 +1,7 @@
 """The set of conforming priors: prepared once, then searched for the worst case of any loss."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from functools import cache, partial
 
 import attrs
 import numpy as np
@@ -11,10 +12,10 @@ from leastfav.toolkit import Mask
 from leastfav_conformity.solver import hull, room
 from leastfav_conformity.solver.active_set import Backend, Program, maximize
 from leastfav_conformity.solver.conformance import EPS, Conformance
-from leastfav_conformity.solver.cuts import Cuts, Indices, Prior
+from leastfav_conformity.solver.cuts import Cuts, Indices, NoPriorError, Prior
+from leastfav_conformity.solver.exact import ExactProgram
 from leastfav_conformity.solver.frame import Frame
 from leastfav_conformity.solver.hull import Solution
-from leastfav_conformity.solver.room import NoPriorError
 
 
 @attrs.frozen(eq=False)
@@ -30,6 +31,8 @@ class Region:
     """Priors to mix in where rounding leaves another just outside."""
     conformance: Conformance
     max_steps: int
+    exact: Callable[[], ExactProgram] | None = None
+    """The same priors without rounding, built on first use."""
 
     def search(
         self, constants: Array, points: Array | None, tol: float, backend: Backend = maximize
@@ -171,7 +174,8 @@ def find_region(
     conforming = conformance.candidates(frame.prior(center), helpers)
     if not conforming:
         raise NoPriorError
-    return Region(frame, cuts, center, conforming[:1] + helpers, conformance, max_steps)
+    exact = cache(partial(ExactProgram, constraints, log_likelihood, columns, floor, max_steps))
+    return Region(frame, cuts, center, conforming[:1] + helpers, conformance, max_steps, exact)
 
 
 def _center(cuts: Cuts, frame: Frame, x: Array, max_steps: int) -> Array:

@@ -1,5 +1,6 @@
 """Linear programmes that ask whether any prior conforms, and how small its evidence can be."""
 
+from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -9,15 +10,12 @@ from leastfav import Array
 from leastfav.toolkit import Mask
 from leastfav_conformity.solver import hull
 from leastfav_conformity.solver.active_set import Program
-from leastfav_conformity.solver.cuts import Cuts, Indices, Prior
+from leastfav_conformity.solver.cuts import ConvexCuts, Cuts, Indices, NoPriorError, Prior
 from leastfav_conformity.solver.frame import Frame
 
 _ROUNDING = 1e-13
+_NEARLY, _MAX_TANGENTS, _MAX_STEPS = 0.003, 60, 1000
 _CLOSE_ENOUGH = 3.0  # Z₀ need only be within about e³ of the smallest evidence
-
-
-class NoPriorError(Exception):
-    """No prior conforms, or none does by more than rounding."""
 
 
 class Room(NamedTuple):
@@ -125,7 +123,7 @@ def evidence_floor(
     return max(known, ceiling + np.log(least) - 1e-6) if least > 1e-300 else known, prior
 
 
-def least_excess(constraint: lf.Rows | lf.Convex, count: int, max_steps: int = 10_000) -> float:
+def least_excess(constraint: lf.Rows, count: int, max_steps: int = 10_000) -> float:
     """The smallest excess over ``constraint``, which must be positive, that some prior attains."""
     frame, cuts = Frame.of_priors(np.arange(count)), Cuts([constraint], count, rescale=False)
     x = np.eye(1, count)[0]
@@ -137,9 +135,47 @@ def least_excess(constraint: lf.Rows | lf.Convex, count: int, max_steps: int = 1
     return constraint.excess(x / x.sum())
 
 
-def _widest_within(cuts: Cuts, frame: Frame, soft: Mask, x: Array, max_steps: int) -> Room:
+def nearly_least_excess(
+    convex: lf.Convex, others: Sequence[lf.Constraint], columns: Indices, prior: Array
+) -> float:
+    """An excess over ``convex`` that a prior within ``others`` attains, and none beats by much.
+
+    From such a ``prior``, each round minimises the largest tangent, and searches the line to there.
+    """
+    frame, count = Frame.of_priors(columns), len(prior)
+    cuts, source = Cuts(list(map(_as_rows, others)), count), ConvexCuts(convex, count, rescale=True)
+    # A share of every node keeps the start clear of poles.
+    uniform = np.bincount(columns, minlength=count) / len(columns)
+    starts = (prior + share * (uniform - prior) for share in 0.1 ** np.arange(12))
+    source.start_at(next((f for f in starts if all(c.excess(f) <= 0 for c in others)), prior))
+    x, tangents = prior[columns], np.empty((0, len(columns)))
+    for _ in range(_MAX_TANGENTS):
+        if cuts.separate(frame.prior(x)):
+            x = prior[columns]
+        elif (row := source.line_search(frame.prior(x).dense(count), np.inf)) is not None:
+            tangents = np.vstack([tangents, row[columns]])
+        if source.least <= 0:
+            raise NoPriorError  # what rules the priors out is that they make the sample impossible
+        room = _widest_within(cuts, frame, tangents / source.least - 1, x, _MAX_STEPS)
+        if room.slack <= _NEARLY:
+            break
+        x = room.x
+    return source.least * source.divisor * (1 + _NEARLY)
+
+
+def _as_rows(constraint: lf.Constraint) -> lf.Constraint:
+    if not isinstance(constraint, lf.Evidence) or constraint.log_level == -np.inf:
+        return constraint
+    ratios = np.exp((constraint.log_likelihood - constraint.log_level).clip(max=30))
+    return lf.Rows(ratios, at_least=np.array(1.0))
+
+
+def _widest_within(cuts: Cuts, frame: Frame, soft: np.ndarray, x: Array, max_steps: int) -> Room:
+    """``soft`` marks the cuts that are to have slack, or is a table of further rows that are."""
     # The slack is the difference of two more columns, and one more row caps it at 1.
     count, rows, mass = len(x), frame.rows(cuts), frame.to_posterior
+    if soft.ndim == 2:
+        soft, rows = np.arange(len(rows) + len(soft)) >= len(rows), np.vstack([rows, soft])
     table = np.zeros((len(rows) + 1, count + 2))
     table[:-1, :count] = rows
     table[:, count:] = np.append(soft, True)[:, None] * np.array([1.0, -1.0])
