@@ -120,7 +120,7 @@ class Samples:
         else:
             product = (deviations * std**2) @ deviations.mT / count
         overlap = np.sqrt(np.linalg.eigvalsh(product).clip(min=0)).sum(axis=1)
-        squared = (squares(mean) + trace + 1 - 2 * overlap).clip(min=0)
+        squared = (squares(mean[:, None]) + trace + 1 - 2 * overlap).clip(min=0)
         # A resample of one repeated row has no scale.
         return np.asarray(np.sqrt(squared / trace.clip(min=0.1 / count)))
 

@@ -1,5 +1,7 @@
 """Alternating best replies, accelerated. Where no shift of the means pays, a few rounds suffice."""
 
+from typing import Any
+
 import numpy as np
 
 import leastfav as lf
@@ -24,7 +26,7 @@ _PATIENCE = 30
 def moves(game: Game, gain: lf.Array, prices: lf.Array) -> Moves:
     """Better moves, for as long as the gap falls fast and the slack stays positive."""
     history: list[tuple[lf.Array, ...]] = []
-    allowed = np.full(prices.shape[1:], np.inf)
+    allowed: Any = np.inf
     while defence := Defence.at(game, gain, prices):
         drift = adjoint(defence.maps) @ defence.errors * defence.inverse_prices
         used = squares(drift) + (1 - game.movable)
@@ -42,8 +44,8 @@ def moves(game: Game, gain: lf.Array, prices: lf.Array) -> Moves:
         load = squares(defence.errors - defence.nominal) / (used * prices)
         price_step = np.log(load + (1 - load) / (scale + (1 - game.movable)))
         # The adversary's response steepens the risk by up to 1 + 4·load/(1 − load).
-        worth = prices * game.radius**2
-        steepening = 1 + 4 * np.vecdot(worth, load / (1 - load), axis=0) / worth.sum(axis=0)
+        worth = prices * game.budget
+        steepening = 1 + 4 * (worth * load / (1 - load)).sum(axis=0) / worth.sum(axis=0)
         step = _row(reply.step / per_matrix(steepening), price_step)
         force = _row(reply.correlation, worth * price_step / (1 - load) / 2)
         history = [*history, (_row(gain, np.log(prices)) + step, step, force)][-_MEMORY:]

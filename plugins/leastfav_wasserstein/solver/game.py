@@ -26,6 +26,7 @@ from leastfav_wasserstein.solver.matrices import (
     gram,
     per_matrix,
     ratio,
+    side_by_side,
     squares,
 )
 
@@ -58,10 +59,8 @@ class Game:
     @classmethod
     def of(cls, sources: Sequence[Source]) -> "Game":
         """The coupled game with these sources."""
-        stack = np.broadcast_shapes(
-            *(part.shape[:-2] for s in sources for part in s[:3]),
-            *(np.shape(s.radius) for s in sources),
-        )
+        stacks = [part.shape[:-2] for source in sources for part in source[:3]]
+        stack = max(*stacks, *(getattr(source.radius, "shape", ()) for source in sources))
         dtype = np.result_type(float, *(part for source in sources for part in source[:3]))
         shape, length = (len(sources), *stack), max(s.factor.shape[-1] for s in sources)
         heights = sources[0].target.shape[-2], sources[0].sensor.shape[-2], length
@@ -86,6 +85,11 @@ class Game:
         return np.asarray(self.support.sum(axis=(-2, -1)))
 
     @functools.cached_property
+    def budget(self) -> lf.Array:
+        """ρ²."""
+        return self.radius**2
+
+    @functools.cached_property
     def movable(self) -> lf.Array:
         """One for each source whose radius is positive, else zero."""
         return np.sign(self.radius)
@@ -103,12 +107,10 @@ class Game:
     @functools.cached_property
     def magnitudes(self) -> tuple[Any, lf.Array]:
         """The size of the target and of each observed channel, were nothing to cancel."""
-        variance = (
-            np.vecdot(self.factor, self.factor).real
-            + self.radius[..., None] ** 2 * self.support[..., 0, :]
-        )
+        variance = np.vecdot(self.factor, self.factor).real[..., None, :]
+        variance = (variance + per_matrix(self.budget) * self.support).mT
         target, sensor = (
-            np.einsum("j...ik,j...ik,j...k->...i", matrix.conj(), matrix, variance).real
+            (np.abs(matrix) ** 2 @ variance).sum(axis=0)[..., 0]
             for matrix in (self.target, self.sensor)
         )
         return np.sqrt(target.sum(axis=-1)), np.sqrt(sensor)
@@ -121,11 +123,7 @@ class Game:
 
     def per_budget(self, amount: lf.Array | float) -> lf.Array:
         """``amount``/ρ² for each source, or zero where it cannot move."""
-        return ratio(amount, self.radius**2)
-
-    def cost(self, prices: lf.Array) -> Any:
-        """Σ γρ²."""
-        return np.vecdot(prices, self.radius**2, axis=0)
+        return ratio(amount, self.budget)
 
     def combine(self, per_source: lf.Array) -> lf.Array:
         """Sum over the sources that share a constraint. The result broadcasts against them."""
@@ -183,13 +181,14 @@ class Defence:
         loads = gram(maps) * inverse_prices
         slack = complement(game.combine(loads))
         root = toolkit.cholesky(slack)
-        if not (valid := (root[..., -1, -1].real * prices > 0).all(axis=0)).any():
+        valid = np.minimum.reduce(root[..., -1, -1].real * prices) > 0
+        if not np.count_nonzero(valid):
             return None
         nominal = maps @ game.factor
         errors, shares = certificate.worst_errors(loads, nominal)
-        risk = shares.sum(axis=0) + game.cost(prices)
-        if not (valid := valid & (risk >= 0) & (risk < np.inf)).all():
-            if not valid.any():
+        risk = np.add.reduce(shares + prices * game.budget)
+        if (count := np.count_nonzero(valid := valid & (risk >= 0) & (risk < np.inf))) < risk.size:
+            if not count:
                 return None
             risk[~valid] = np.inf
         return cls(gain, prices, inverse_prices, maps, loads, slack, root, nominal, errors, risk)
@@ -254,11 +253,7 @@ def regress(parts: Sequence[tuple[lf.Array, lf.Array]]) -> Reply:
 
     Both are sums of independent ``parts``, each given as a stack of factors of the two.
     """
-    cross, covariance = (
-        functools.reduce(np.add, [(part[1] @ adjoint(part[side])).sum(axis=0) for part in parts])
-        for side in (0, 1)
-    )
-    total = sum(squares(error).sum(axis=0) for error, _ in parts)
-    terms = sum(len(observed) * observed.shape[-1] for _, observed in parts)
-    risk, step = certificate.least_risk(total, cross, covariance, terms)
-    return Reply(np.where(np.isfinite(risk), risk, 0), adjoint(step), adjoint(cross))
+    error, observed = (side_by_side(*side) for side in zip(*parts, strict=True))
+    cross, terms = observed @ adjoint(error), observed.shape[-1]
+    risk, step = certificate.least_risk(squares(error), cross, gram(observed), terms)
+    return Reply(np.fmax(risk, 0), adjoint(step), adjoint(cross))

@@ -118,8 +118,8 @@ def _move(game: Game, defence: Defence, duals: newton.Duals, expected_gap: Any) 
     """
     response = adjoint(defence.maps) * defence.inverse_prices
     drift = response @ duals.errors
-    shifts = response @ toolkit.square_root(duals.multiplier)
-    used, budget = squares(drift) + squares(shifts), game.radius**2
+    shifts = response @ (toolkit.square_root(dual) if (dual := duals.multiplier).any() else dual)
+    used, budget = squares(drift) + squares(shifts), game.budget
 
     def scaled(share: lf.Array) -> tuple[Attack, Any]:
         scale = per_matrix(np.sqrt(share))
@@ -132,7 +132,7 @@ def _move(game: Game, defence: Defence, duals: newton.Duals, expected_gap: Any) 
     own = ratio(budget, used + duals.surplus / defence.prices)
     found = scaled(own)
     if (defence.risk - found[1] > 2 * expected_gap).any():
-        cost = np.vecdot(defence.prices, np.maximum(used, budget), axis=0) + expected_gap / 4
-        blurred = scaled(np.minimum(own, game.cost(defence.prices) / cost))
+        cost = (defence.prices * np.maximum(used, budget)).sum(axis=0) + expected_gap / 4
+        blurred = scaled(np.minimum(own, (defence.prices * budget).sum(axis=0) / cost))
         found = choose(blurred[1] > found[1], blurred, found)
     return Move(defence, *found, duals.multiplier, np.isfinite(defence.risk))

@@ -1,6 +1,7 @@
 """Small operations on real or complex matrices, and on stacks of them."""
 
 import contextlib
+import functools
 from typing import Any
 
 import numpy as np
@@ -9,6 +10,8 @@ import leastfav as lf
 from leastfav import toolkit
 
 EPSILON = float(np.finfo(float).eps)
+
+_identity = functools.lru_cache(maxsize=2)(np.eye)
 
 
 def adjoint(matrices: lf.Array) -> lf.Array:
@@ -33,7 +36,7 @@ def squares(matrices: lf.Array) -> Any:
 
 def per_matrix(numbers: Any) -> Any:
     """One number for each matrix of a stack, shaped to multiply it."""
-    return np.asarray(numbers)[..., None, None]
+    return numbers[..., None, None]
 
 
 def flattened(matrices: lf.Array) -> lf.Array:
@@ -53,7 +56,7 @@ def ratio(top: lf.Array | float, bottom: lf.Array) -> lf.Array:
 
 def complement(matrices: lf.Array) -> lf.Array:
     """I − P."""
-    return np.eye(matrices.shape[-1]) - matrices
+    return _identity(matrices.shape[-1]) - matrices
 
 
 def scaled_diagonal(matrices: lf.Array, factor: float) -> lf.Array:
@@ -65,7 +68,7 @@ def scaled_diagonal(matrices: lf.Array, factor: float) -> lf.Array:
 
 def is_definite(matrices: lf.Array) -> Any:
     """Whether each Hermitian matrix is positive definite."""
-    return np.isfinite(toolkit.cholesky(matrices)[..., -1:, -1:]).all(axis=(-2, -1))
+    return toolkit.cholesky(matrices)[..., -1, -1].real > 0 if matrices.size else np.True_
 
 
 def solve_each(matrices: lf.Array, sides: lf.Array) -> lf.Array:
@@ -80,8 +83,9 @@ def solve_each(matrices: lf.Array, sides: lf.Array) -> lf.Array:
 
 def solve_definite(matrices: lf.Array, sides: lf.Array) -> lf.Array:
     """A⁻¹B, or NaN for an A that is not positive definite."""
-    solution = solve_each(matrices, sides)
-    solution[~is_definite(matrices)] = np.nan
+    solution, definite = solve_each(matrices, sides), is_definite(matrices)
+    if np.count_nonzero(definite) < definite.size:
+        solution[~definite] = np.nan
     return solution
 
 

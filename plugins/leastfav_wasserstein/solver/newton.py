@@ -66,10 +66,10 @@ def step(
     central = per_matrix(barrier) * geometry.inverse_slack
     pull = worst @ adjoint(game.observed_factor + adjoint(normals) @ worst) + central @ normals
     spent = inner(gram(worst) + central, defence.loads) + barrier * game.movable
-    overspent = (spent - defence.prices * game.radius**2) / 2
+    overspent = (spent - defence.prices * game.budget) / 2
     rhs = np.concatenate([flattened(pull.sum(axis=0)), overspent.T], axis=-1)
     solution = solve(_system(game, defence, duals, geometry), rhs)
-    solution[~np.isfinite(solution).all(axis=-1)] = 0
+    solution[np.isnan(solution)] = 0  # no step where the system is singular
     gain_step = shaped_like(defence.gain, solution[..., : -len(spent)])
     price_step = solution[..., -len(spent) :].T
 
@@ -180,10 +180,10 @@ def _line_search(
     for attempt in range(40):
         prices = defence.prices * (1 + length * price_step)
         trial = Defence.at(game, defence.gain + per_matrix(length) * gain_step, prices)
-        good = np.False_
-        if trial and (good := merit(trial) <= current - 1e-4 * length * slope).any():
+        good = merit(trial) <= current - 1e-4 * length * slope if trial else np.False_
+        if trial and np.count_nonzero(good):
             good = good & is_definite(trial.slack - defence.slack / 100).all(axis=0)
-            if good.all():
+            if np.count_nonzero(good) == good.size:
                 return trial, length
         shorter = 0 if attempt > 10 and good.any() else max(0.9 - 0.1 * attempt, 0.5)
         length = np.where(good, length, length * shorter)

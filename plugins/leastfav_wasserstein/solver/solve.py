@@ -72,16 +72,20 @@ def solve(
     """
     if game.radius.ndim > 1:
         return _solve_stack(game, tol, max_iterations)
-    certificate, defender, attacker = None, None, None
+    certificate, defender, attacker, steps = None, None, None, 0
     with np.errstate(all="ignore"), threads_for(game.factor.shape[1]):
-        for iterations, move in enumerate(_moves(game, start, tol)):
-            if defender is None or move.defence.risk <= defender.defence.risk:
-                defender = move
+        for steps, move in enumerate(_moves(game, start, tol)):
+            if defender is None or move.defence.risk <= defender.risk:
+                defender = move.defence
             if attacker is None or move.lower >= attacker.lower:
                 attacker = move
-            certificate = _certify(game, defender.defence, attacker, iterations)
-            if certificate.meets(tol) or iterations == max_iterations:
+            upper, lower, floor = bracket(
+                defender.risk, attacker.lower, game.rounding(defender.gain)
+            )
+            if upper - lower <= max(tol * upper, floor) or steps == max_iterations:
                 break
+        if defender and attacker:
+            certificate = _certify(game, defender, attacker, steps)
     if certificate is None or not np.isfinite(certificate.upper):
         raise lf.ConvergenceError(
             "No bound could be computed in double precision. Choose units that bring the "
