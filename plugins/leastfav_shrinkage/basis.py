@@ -9,6 +9,8 @@ import leastfav as lf
 from leastfav import toolkit
 
 _TOLERANCE = 1e-11
+_MIN_PIECES = 2048
+"""Of a period, so that a pulse far narrower than a sampling interval is still seen."""
 # Lobatto's rule on [0, 1]. It includes both ends, so no step can hide beside one.
 _NODES = (1 + np.array([-1, -((3 / 7) ** 0.5), 0, (3 / 7) ** 0.5, 1])) / 2
 _WEIGHTS = np.array([9, 49, 64, 49, 9]) / 180
@@ -82,9 +84,10 @@ def _unit_integrals(function: Callable[[lf.Array], lf.Array], count: int) -> lf.
         values = function(np.add.outer(starts, width * _NODES).ravel())
         return np.asarray(width * _WEIGHTS @ values.reshape(len(starts), len(_NODES), -1))
 
-    starts, width = np.arange(count, dtype=float), 1.0
+    width = 0.5 ** ((_MIN_PIECES - 1) // count).bit_length()
+    starts = np.arange(0, count, width)
     coarse = rule(starts, width)
-    integrals = np.zeros_like(coarse)
+    integrals = np.zeros((count, coarse.shape[1]))
     while len(starts):
         if len(starts) > 32 * count + 10_000:
             raise lf.InputError(

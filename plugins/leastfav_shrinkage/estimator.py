@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from functools import partial
 from typing import Any, Literal, NamedTuple
 
@@ -58,11 +58,14 @@ class _Plan(NamedTuple):
     subspace: Subspace
     target: str
     bounds: Bounds
+    threshold_at: Callable[[float], float]
     threshold: float
 
 
 @lf.checks.keeping_labels
-def _as_toward(value: Any) -> str | lf.Array:
+def _as_toward(value: Any) -> str | lf.Array | lf.Estimate:
+    if isinstance(value, lf.Estimate) and value.value.ndim == 1:
+        return value
     if not isinstance(value, str):
         return lf.checks.as_array(value, "toward")
     if value not in ("center", "mean"):
@@ -79,8 +82,9 @@ class Shrinkage(lf.Estimator):
         uncertainty: A `Ball`. θ lies within its radius of the target, toward which Y moves.
             Any other set stands for its ``bounding_ball()``.
         noise: With a `LinearModel`, the noise model of its errors.
-        toward: The target: "center", the ball's; "mean", the vectors of equal coordinates; or a
-            (p, k) matrix, for the span of its columns. The ball's centre shifts such a subspace.
+        toward: The target: "center", the ball's; "mean", the vectors of equal coordinates; an
+            earlier result; or a (p, k) matrix, for the span of its columns. The ball's centre
+            shifts a subspace.
         constant: "sharp", or "paper" for a c that is never larger.
         positive_part: Whether Y stops at the target. The paper's estimator (5) does not.
 
@@ -95,7 +99,9 @@ class Shrinkage(lf.Estimator):
     model: NoiseModel | lf.LinearModel
     uncertainty: lf.UncertaintySet
     noise: VectorNoise | None = attrs.field(default=None, kw_only=True)
-    toward: str | lf.Array = attrs.field(default="center", converter=_as_toward, kw_only=True)  # type: ignore[misc]
+    toward: str | lf.Array | lf.Estimate = attrs.field(
+        default="center", converter=_as_toward, kw_only=True
+    )  # type: ignore[misc]
     constant: Literal["sharp", "paper"] = attrs.field(default="sharp", kw_only=True)
     positive_part: bool = attrs.field(
         default=True, kw_only=True, **lf.checks.checked(lf.checks.as_flag)
@@ -106,7 +112,11 @@ class Shrinkage(lf.Estimator):
         model, ball = _as_noise_model(self.model, self.noise), _as_ball(self.uncertainty)
         if str(self.constant) not in ("sharp", "paper"):
             raise toolkit.unknown_name("constant", self.constant, ["sharp", "paper"])
-        span, target = _target(self.toward, ball, model.dim)
+        if isinstance(toward := self.toward, lf.Estimate):
+            if ball.center is not None:
+                raise lf.InputError("toward is a point, and the set has a centre too. Drop one.")
+            ball, toward = lf.Ball(ball.radius, toward), "center"  # type: ignore[arg-type]
+        span, target = _target(toward, ball, model.dim)
         axis = self._axis(model, ball)
         center = None if ball.center is None else axis.arrange("the centre", ball.center)
         subspace = Subspace.of(axis.arrange("toward", span, 0), model.known_cov())
@@ -114,9 +124,8 @@ class Shrinkage(lf.Estimator):
             target += " in the directions that have noise"
         bounds, sharp = model.bounds(subspace.span), self.constant == "sharp"
         cases = (model.cases(subspace.span) if sharp else []) or [bounds]
-        rank = subspace.codimension
-        threshold = min(case.threshold(ball.radius, rank, sharp=sharp) for case in cases)
-        plan = _Plan(model, axis, ball, center, subspace, target, bounds, threshold)
+        at = partial(_threshold, cases, subspace.codimension, sharp)
+        plan = _Plan(model, axis, ball, center, subspace, target, bounds, at, at(ball.radius))
         object.__setattr__(self, "_plan", plan)
 
     def _axis(self, model: NoiseModel, ball: lf.Ball) -> lf.checks.Axis:
@@ -128,7 +137,7 @@ class Shrinkage(lf.Estimator):
         names = ball.labels["center"].index
         if ball.center is not None and (names is not None or np.ptp(ball.center) > 0):
             arguments["the centre"] = names
-        if not isinstance(self.toward, str):
+        if isinstance(self.toward, np.ndarray):
             arguments["toward"] = self.labels["toward"].index
         return lf.checks.Axis(arguments)
 
@@ -146,6 +155,10 @@ class Shrinkage(lf.Estimator):
     def improvement(self) -> float:
         """The guaranteed fall in risk, which is known before any data are."""
         return self.threshold**2
+
+    def improvement_at(self, radius: float) -> float:
+        """What `improvement` would be with another radius."""
+        return self._plan.threshold_at(lf.checks.as_radius(radius)) ** 2
 
     @property
     def guarantee(self) -> lf.Guarantee:
@@ -223,6 +236,10 @@ class Shrinkage(lf.Estimator):
             "Reconsider the radius, the target or the noise model.",
             nearest={"radius": smallest},
         )
+
+
+def _threshold(cases: list[Bounds], rank: int, sharp: bool, radius: float) -> float:
+    return min(case.threshold(radius, rank, sharp=sharp) for case in cases)
 
 
 def _as_ball(uncertainty: Any) -> lf.Ball:

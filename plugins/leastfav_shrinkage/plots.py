@@ -2,7 +2,6 @@
 
 from typing import Any
 
-import attrs
 import numpy as np
 
 import leastfav as lf
@@ -25,11 +24,7 @@ def plot_improvement(
     if radii is None:
         radii = np.linspace(0, 3 * (ball.radius or estimator.threshold or 1), 61)
     radii = lf.checks.as_array(radii, "radii", ndim=1)
-    labels = ball.labels["center"]
-    center = None if ball.center is None else lf.checks.Labelled(ball.center, labels)
-    falls = [
-        attrs.evolve(estimator, uncertainty=lf.Ball(radius, center)).improvement for radius in radii
-    ]
+    falls = [estimator.improvement_at(radius) for radius in radii]
     ax = lf.plots.axes(ax)
     lf.plots.curve(ax, radii, falls, label="guaranteed")
     ax.plot(ball.radius, estimator.improvement, "o", color=lf.plots.color(1), label="this radius")

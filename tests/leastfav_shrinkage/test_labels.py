@@ -89,6 +89,9 @@ def test_a_dated_path_is_not_read_backwards():
 def test_a_result_goes_wherever_its_values_would():
     past = JamesStein().estimate(shuffled(Y))
     values = past.to_pandas()["estimate"]
+    assert Shrinkage(WHITE, BALL, toward=past).estimate(POINT) == Shrinkage(
+        WHITE, lf.Ball(9, past)
+    ).estimate(POINT)
     for use in (
         lambda given: Shrinkage(WHITE, lf.Ball(9, given)).estimate(POINT),
         lambda given: Shrinkage(WHITE, lf.Ball(9, POINT)).estimate(given),

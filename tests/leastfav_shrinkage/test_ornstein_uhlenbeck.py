@@ -174,3 +174,13 @@ def test_a_step_anywhere_in_a_sampling_interval_is_integrated(step):
 def test_refusals(attempt, words):
     with pytest.raises(lf.InputError, match=words):
         attempt()
+
+
+@pytest.mark.parametrize("start", [0.0317, 0.41, 0.77777])
+def test_a_pulse_far_narrower_than_a_sampling_interval_is_integrated(start):
+    def pulse(t):
+        return 1 + 1e4 * ((t % 1 > start) & (t % 1 < start + 1e-4))
+
+    bounds = {"max_reversion": 0, "min_brownian_variance": 0, "max_total_variance": 0}
+    model = OrnsteinUhlenbeckLevy(1, periods=1, samples_per_period=4, basis=[pulse], **bounds)
+    assert model.simulate([1.0])[-1] == pytest.approx(2)
