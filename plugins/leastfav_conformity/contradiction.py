@@ -8,8 +8,8 @@ import numpy as np
 import leastfav as lf
 from leastfav import Array, toolkit
 from leastfav_conformity.solver.cuts import NoPriorError
+from leastfav_conformity.solver.feasibility import nearly_least_excess
 from leastfav_conformity.solver.region import find_region, supported
-from leastfav_conformity.solver.room import nearly_least_excess
 
 
 def contradiction(

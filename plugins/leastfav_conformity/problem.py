@@ -13,9 +13,8 @@ from leastfav.toolkit import Mask
 from leastfav_conformity.contradiction import contradiction
 from leastfav_conformity.results import ConformityEstimate, LeastFavorable, ParameterTable
 from leastfav_conformity.solver.active_set import Backend
-from leastfav_conformity.solver.cuts import Indices
+from leastfav_conformity.solver.cuts import Indices, NoPriorError
 from leastfav_conformity.solver.region import Region, find_region
-from leastfav_conformity.solver.room import NoPriorError
 from leastfav_conformity.solver.saddle import Losses, Saddle, Worst, find_saddle, worst_case
 
 
@@ -151,7 +150,7 @@ class Problem:
 
     @cached_property
     def saddle(self) -> Saddle:
-        losses = self.table.losses(self.region.frame.columns)
+        losses = self.table.losses(self.region.scaling.columns)
         return find_saddle(self.region, losses, self.accuracy.tol, self.accuracy.backend)
 
     @cached_property
@@ -173,7 +172,7 @@ class Problem:
 
     def audit(self, axis: int | None, estimate: Array) -> Claim:
         """The worst case, on these nodes, of any estimate of one parameter or of the target."""
-        loss = self.table.loss(axis, estimate, self.region.frame.columns)
+        loss = self.table.loss(axis, estimate, self.region.scaling.columns)
         return Claim(axis, estimate, worst_case(self.region, loss, self.accuracy.tol))
 
     def result(
@@ -216,9 +215,9 @@ class Problem:
         return result
 
     def _parameter_table(self, names: tuple[str, ...], order: list[int]) -> ParameterTable:
-        evaluation, frame = self.evaluation, self.region.frame
+        evaluation, scaling = self.evaluation, self.region.scaling
         claims = [self.claims[1 + axis] for axis in order]
-        possible = frame.columns[frame.heights > -np.inf]
+        possible = scaling.columns[scaling.heights > -np.inf]
         columns = [evaluation.nodes[:, axis][possible] for axis in order]
         return ParameterTable(
             names=names,

@@ -9,8 +9,8 @@ import numpy as np
 from leastfav import checks
 from leastfav.checks import Array
 from leastfav.core.abilities import Replicates, Simulates, normal_interval
-from leastfav.core.evaluation import Evaluation, column_order
-from leastfav.core.sets import FiniteSet, UncertaintySet
+from leastfav.core.evaluation import Evaluation, bound_model
+from leastfav.core.sets import FiniteSet
 from leastfav.core.targets import Quantity, Target, Weighted, as_target
 from leastfav.inputs.errors import InputError
 from leastfav.registry.requirements import require
@@ -22,7 +22,7 @@ Simulator: TypeAlias = Callable[[np.random.Generator], tuple[Any, Any]]
 
 
 def _as_truth(given: Any) -> Any:
-    if isinstance(given, UncertaintySet) and hasattr(given, "parameters"):
+    if hasattr(given, "sample") and hasattr(given, "parameters"):
         return given
     given = dict(given) if hasattr(given, "keys") else given
     if not (isinstance(given, Mapping) and given):
@@ -56,7 +56,7 @@ class Design:
     target: Any = attrs.field(default=None, kw_only=True)
 
     def __attrs_post_init__(self) -> None:
-        column_order(self.model, self.truth.parameters, by="A Design")
+        object.__setattr__(self, "model", bound_model(self.model, self.truth, by="A Design"))
         require(self.model, Simulates if self.like is None else Replicates, by="A Design")
         object.__setattr__(self, "target", as_target(self.target, self.model.parameters))
         self.target.check(self.model)

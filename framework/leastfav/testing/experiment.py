@@ -11,8 +11,8 @@ from hypothesis import strategies as st
 from leastfav import checks
 from leastfav.checks import Array
 from leastfav.core.abilities import Replicates, Simulates
-from leastfav.core.evaluation import column_order
-from leastfav.core.sets import FiniteSet, UncertaintySet
+from leastfav.core.evaluation import bound_model
+from leastfav.core.sets import FiniteSet
 from leastfav.inputs.errors import InputError
 from leastfav.studies.designs import Design
 from leastfav.testing.exam import Case
@@ -32,16 +32,17 @@ class Experiment:
     y: Array | None
     order: list[int] = attrs.field(init=False)
 
-    @order.default
-    def _column_order(self) -> list[int]:
-        if not (
-            isinstance(self.uncertainty, UncertaintySet) and hasattr(self.uncertainty, "parameters")
-        ):
+    def __attrs_post_init__(self) -> None:
+        if not hasattr(self.uncertainty, "parameters"):
             raise InputError(
                 "uncertainty must give the parameter values to test, as in Box(mu=(-3, 3)) or "
                 f"FiniteSet(mu=[0, 1]), but it is {self.uncertainty!r}."
             )
-        return column_order(self.model, self.uncertainty.parameters, by="An exam")
+        model = bound_model(self.model, self.uncertainty, by="An exam")
+        object.__setattr__(self, "model", model)
+        object.__setattr__(
+            self, "order", [*map(self.uncertainty.parameters.index, model.parameters)]
+        )
 
     @cached_property
     def simulates(self) -> bool:

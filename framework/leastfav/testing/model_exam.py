@@ -189,7 +189,7 @@ class ModelExam(Exam):
     def __attrs_post_init__(self) -> None:
         checks.instance_of(self.subject, "model", Model, "an instance of your ParametricModel")
         with contextlib.suppress(Skip):
-            self.experiment  # noqa: B018 - refuses a set that does not fit the model
+            object.__setattr__(self, "subject", self.experiment.model)  # with the set's parameters
 
     @cached_property
     def experiment(self) -> Experiment:

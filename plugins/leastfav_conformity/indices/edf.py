@@ -15,7 +15,7 @@ from leastfav_conformity.indices.levels import (
     between,
     percent,
 )
-from leastfav_conformity.solver.room import least_excess
+from leastfav_conformity.solver.feasibility import least_excess
 
 MIN_GAP = 1e-4
 """How far above the smallest distance a mixture's level stays. Closer, the risk is unstable."""

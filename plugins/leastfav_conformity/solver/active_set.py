@@ -46,21 +46,21 @@ def maximize(program: Program, start: Array, max_steps: int) -> Optimum:
     """The optimum, or the last iterate, from a feasible ``start`` with few nonzero entries."""
     # Entries this small only make pivots that drown in rounding.
     program = attrs.evolve(program, rows=program.rows * (np.abs(program.rows) > _NEGLIGIBLE))
-    walk, best, stalled = _Walk(program, start), -np.inf, 0
+    iterate, best, stalled = _Iterate(program, start), -np.inf, 0
     with np.errstate(all="ignore"):
         for _ in range(max_steps):
             try:
-                moved = walk.advance(shuffle=stalled > 10)
+                moved = iterate.advance(shuffle=stalled > 10)
             except np.linalg.LinAlgError:
                 # Rounding has made the face singular. Rebuild it around the same point.
-                walk, moved = _Walk(program, walk.x.clip(min=0), walk.rng), True
-            best, stalled = (walk.value, 0) if walk.value > best else (best, stalled + 1)
-            if not moved or stalled > 50 + 5 * (len(walk.free) + len(walk.held)):
+                iterate, moved = _Iterate(program, iterate.x.clip(min=0), iterate.rng), True
+            best, stalled = (iterate.value, 0) if iterate.value > best else (best, stalled + 1)
+            if not moved or stalled > 50 + 5 * (len(iterate.free) + len(iterate.held)):
                 break
-    return Optimum(walk.x.clip(min=0), walk.multipliers.clip(min=0))
+    return Optimum(iterate.x.clip(min=0), iterate.multipliers.clip(min=0))
 
 
-class _Walk:
+class _Iterate:
     """The iterate, with the ``free`` columns that may move and the ``active`` rows that are tight.
 
     The objective is strictly concave on the face that they define. Nonzero columns of the start
@@ -175,10 +175,10 @@ class _Walk:
         if longest < np.inf:  # a row that ends within rounding of its bound does not block
             rates[rates * longest - slack <= _NOISE * (np.abs(rows) @ self.x[columns])] = 0
         rates = np.concatenate([-direction, rates])
-        room = np.concatenate([self.x[columns], slack])
+        distances = np.concatenate([self.x[columns], slack])
         limiting = (rates > 0).nonzero()[0]
         # The floor prefers the largest pivot among those that are tight already.
-        steps = np.maximum(room[limiting], 1e-100) / rates[limiting]
+        steps = np.maximum(distances[limiting], 1e-100) / rates[limiting]
         if not len(steps) or steps.min() >= longest:
             self.x[columns] += direction * (longest if longest < np.inf else 0)
             return False

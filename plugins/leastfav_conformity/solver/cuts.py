@@ -188,10 +188,10 @@ class Cuts:
         self.convex = [
             ConvexCuts(c, count, rescale) for c in constraints if isinstance(c, lf.Convex)
         ]
-        self.hull = next((s for s in self.convex if s.convex.maximizer is not None), None)
-        """The one constraint that is met by mixing its corners, and never cut."""
-        self.corners: dict[object, Array] = {}
-        """For each frame, the corners that were last in use."""
+        self.with_maximizer = next((s for s in self.convex if s.convex.maximizer is not None), None)
+        """The one constraint that is met by mixing its vertices, and never cut."""
+        self.vertices: dict[object, Array] = {}
+        """For each scaling, the vertices that were last in use."""
         self.rows: Array = np.empty((0, count))
         self.is_tangent: Mask = np.empty(0, dtype=bool)
         self.is_equality: Mask = np.empty(0, dtype=bool)
@@ -204,7 +204,7 @@ class Cuts:
         """Add inequalities that leave ``prior`` less than ``slack``. True if there were any."""
         before = len(self.rows)
         sources: list[LinearCuts | ConvexCuts] = [*self.linear, *self.convex]
-        for source in (source for source in sources if source is not self.hull):
+        for source in (source for source in sources if source is not self.with_maximizer):
             if count := len(new := source.cuts(prior, slack, len(self.rows))):
                 shape = (len(self.rows) + count, new.shape[1])
                 lf.checks.within_memory(shape, "The binding constraints", "Use fewer nodes.")

@@ -9,10 +9,10 @@ import numpy as np
 
 from leastfav import Array
 from leastfav_conformity.solver.active_set import Backend, Program, maximize
+from leastfav_conformity.solver.column_generation import Solution
 from leastfav_conformity.solver.conformance import EPS
 from leastfav_conformity.solver.cuts import Indices, Prior
 from leastfav_conformity.solver.exact import UnsolvedError
-from leastfav_conformity.solver.hull import Solution
 from leastfav_conformity.solver.region import Region
 
 
@@ -56,9 +56,9 @@ class Saddle(NamedTuple):
 
 def find_saddle(region: Region, losses: Losses, tol: float, backend: Backend) -> Saddle:
     """``losses`` has one row for each of the region's columns."""
-    frame = region.frame
+    scaling = region.scaling
     # Any conforming posterior mean is within sqrt(risk) of the answer, so little cancels.
-    origin = losses.mean[int((frame.to_posterior * region.center).argmax())]
+    origin = losses.mean[int((scaling.to_posterior * region.center).argmax())]
     origin = origin + _posterior_mean(region, region.center, losses, origin)
     points = losses.mean - origin
     points *= losses.weights
@@ -76,7 +76,7 @@ def find_saddle(region: Region, losses: Losses, tol: float, backend: Backend) ->
     lower, posterior, prior = best_of(region.priors(search) or region.helpers[:1])
     # Rows can be equalities on just the unlikely nodes, as where a cdf rounds to 0 or 1. Any room
     # for rounding would then come from likelier nodes, which would take over the posterior.
-    found = frame.prior(search.x)
+    found = scaling.prior(search.x)
     if lower < (1 - tol) * worst.bound and region.conformance.holds_to_rounding(found):
         lower, posterior, prior = best_of([prior, found])
     rounding = 2 * EPS * float(np.linalg.norm(value * losses.weights))
@@ -94,7 +94,7 @@ def _exact_saddle(region: Region, losses: Losses, tol: float, saddle: Saddle) ->
     for _ in range(region.max_steps):
         worst, prior = _exact_worst(region, losses.of(value), tol)
         variance, posterior = _bayes_risk(region, prior, losses, value)
-        places = np.searchsorted(region.frame.columns, prior.atoms[posterior > 0])
+        places = np.searchsorted(region.scaling.columns, prior.atoms[posterior > 0])
         means.append(posterior[posterior > 0] @ (losses.mean[places] - saddle.value))
         variances.append(variance)
         priors.append(prior)
@@ -117,8 +117,8 @@ def _exact_worst(region: Region, loss: Array, tol: float) -> tuple[Worst, Prior]
     if region.exact is None:
         raise UnsolvedError
     program = region.exact()
-    # A node that the frame leaves out has no likelihood, so any loss will do for it.
-    places = np.searchsorted(region.frame.columns, program.columns).clip(max=len(loss) - 1)
+    # A node that the scaling leaves out has no likelihood, so any loss will do for it.
+    places = np.searchsorted(region.scaling.columns, program.columns).clip(max=len(loss) - 1)
     bound, prior = program.worst_case(loss[places], tol)
     return Worst(bound, prior.atoms, 0.0), prior
 
@@ -140,25 +140,25 @@ def worst_case(region: Region, loss: Array, tol: float) -> Worst:
     search = region.search(scaled, None, tol)
     worst = _worst(region, search, scaled, scale)
     x = search.x if search.inner is None else search.inner
-    is_loose = worst.bound > (1 + 1e-3) * (x * region.frame.to_posterior @ loss) + 1e-12 * scale
+    is_loose = worst.bound > (1 + 1e-3) * (x * region.scaling.to_posterior @ loss) + 1e-12 * scale
     rules = region.conformance
-    if is_loose or (rules.cuts and not rules.holds_to_rounding(region.frame.prior(x))):
+    if is_loose or (rules.cuts and not rules.holds_to_rounding(region.scaling.prior(x))):
         with suppress(UnsolvedError):
             return _exact_worst(region, loss, tol)[0]
     return worst
 
 
 def _worst(region: Region, search: Solution, loss: Array, scale: float) -> Worst:
-    frame, price = region.frame, 0.0
-    if len(frame.evidence_row):
-        price = scale * search.multipliers[0] / -np.expm1(-frame.heights.max())
+    scaling, price = region.scaling, 0.0
+    if len(scaling.evidence_row):
+        price = scale * search.multipliers[0] / -np.expm1(-scaling.heights.max())
     bound = scale * region.upper_bound(search, loss) * (1 + 8 * EPS)
-    return Worst(float(bound), frame.columns[search.x > 0], price)
+    return Worst(float(bound), scaling.columns[search.x > 0], price)
 
 
 def _posterior_mean(region: Region, x: Array, losses: Losses, origin: Array) -> Array:
     atoms = x.nonzero()[0]
-    posterior = region.frame.to_posterior[atoms] * x[atoms]
+    posterior = region.scaling.to_posterior[atoms] * x[atoms]
     return np.asarray(posterior @ (losses.mean[atoms] - origin) / posterior.sum())
 
 
@@ -174,7 +174,7 @@ def _bayes_risk(region: Region, prior: Prior, losses: Losses, near: Array) -> tu
         prior.log_weights[possible],
     )
     posterior[possible] = p = Prior.of(prior.atoms[possible], log_weights + heights).weights
-    atoms = losses[np.searchsorted(region.frame.columns, prior.atoms[possible])]
+    atoms = losses[np.searchsorted(region.scaling.columns, prior.atoms[possible])]
     errors = (atoms.mean - near) * atoms.weights
     risk = p @ (np.square(errors - p @ errors).sum(axis=1) + atoms.variance)
     exponents = (np.abs(heights) + np.abs(log_weights))[p > 0].max()

@@ -14,7 +14,7 @@ from leastfav_conformity.solver.cuts import Cuts, Indices, Prior
 
 
 @attrs.frozen(eq=False)
-class Frame:
+class Scaling:
     """The nodes ``columns``, with ``heights`` log(L_j / Z₀).
 
     If Z₀ is itself the required evidence, ``evidence_row`` says so: Σ (s_j − a_j) x_j ≤ 0.
@@ -28,7 +28,7 @@ class Frame:
     """Shape (1, M), or (0, M)."""
 
     @classmethod
-    def of(cls, columns: Indices, heights: Array, *, require_evidence: bool = False) -> "Frame":
+    def of(cls, columns: Indices, heights: Array, *, require_evidence: bool = False) -> "Scaling":
         high = heights > 0
         # Exponentials that underflow are slow, and e^-700 is within the certificate's allowance.
         depths = np.maximum(-np.abs(heights), -700)
@@ -42,8 +42,8 @@ class Frame:
         )
 
     @classmethod
-    def of_priors(cls, columns: Indices) -> "Frame":
-        """The frame in which x is the prior itself."""
+    def of_priors(cls, columns: Indices) -> "Scaling":
+        """The scaling in which x is the prior itself."""
         return cls.of(columns, np.zeros(len(columns)))
 
     def rows(self, cuts: Cuts) -> Array:

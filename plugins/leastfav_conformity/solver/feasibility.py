@@ -8,54 +8,56 @@ import numpy as np
 import leastfav as lf
 from leastfav import Array
 from leastfav.toolkit import Mask
-from leastfav_conformity.solver import hull
+from leastfav_conformity.solver import column_generation
 from leastfav_conformity.solver.active_set import Program
 from leastfav_conformity.solver.cuts import ConvexCuts, Cuts, Indices, NoPriorError, Prior
-from leastfav_conformity.solver.frame import Frame
+from leastfav_conformity.solver.scaling import Scaling
 
 _ROUNDING = 1e-13
 _NEARLY, _MAX_TANGENTS, _MAX_STEPS = 0.003, 60, 1000
 _CLOSE_ENOUGH = 3.0  # Z₀ need only be within about e³ of the smallest evidence
 
 
-class Room(NamedTuple):
+class Margin(NamedTuple):
     """A point with much slack in every row, and the multipliers that limit that slack."""
 
     x: Array
     slack: float
     multipliers: Array
-    pressure: Array
+    reduced_costs: Array
     """multipliers·rows at each column, relative to the size of its terms."""
 
     @property
     def is_empty(self) -> bool:
-        return bool(self.pressure.min() > _ROUNDING)
+        return bool(self.reduced_costs.min() > _ROUNDING)
 
     @property
     def is_flat(self) -> bool:
         """Nothing conforms strictly."""
-        return bool(self.multipliers.any() and self.pressure.min() >= -_ROUNDING)
+        return bool(self.multipliers.any() and self.reduced_costs.min() >= -_ROUNDING)
 
 
 def widest(
-    cuts: Cuts, frame: Frame, x: Array, max_steps: int, *, share: float, keep_equalities: bool
-) -> Room:
+    cuts: Cuts, scaling: Scaling, x: Array, max_steps: int, *, share: float, keep_equalities: bool
+) -> Margin:
     """Maximise the smallest slack, until the true constraints leave ``share`` of what cuts allow.
 
     With ``keep_equalities``, known equalities need no slack, and ``x`` must meet them.
     """
-    if (start := hull.entry(cuts, frame, x)) is None:
-        return Room(x, -np.inf, np.zeros(len(frame.rows(cuts))), np.ones(len(x)))
+    if (start := column_generation.entry(cuts, scaling, x)) is None:
+        return Margin(x, -np.inf, np.zeros(len(scaling.rows(cuts))), np.ones(len(x)))
     x = start
     for _ in range(max_steps):
-        soft = ~frame.flags(cuts.is_equality & keep_equalities)
-        room = _widest_within(cuts, frame, soft, x, max_steps)
-        x = room.x
-        if room.is_empty or (room.is_flat and room.multipliers[frame.flags(cuts.is_tangent)].any()):
-            return room
-        wanted = share * max(room.slack, 0) / max(float(frame.to_prior @ x), 1e-300)
-        if not cuts.separate(frame.prior(x), wanted + 1e-15):
-            return room
+        soft = ~scaling.flags(cuts.is_equality & keep_equalities)
+        margin = _widest_within(cuts, scaling, soft, x, max_steps)
+        x = margin.x
+        if margin.is_empty or (
+            margin.is_flat and margin.multipliers[scaling.flags(cuts.is_tangent)].any()
+        ):
+            return margin
+        wanted = share * max(margin.slack, 0) / max(float(scaling.to_prior @ x), 1e-300)
+        if not cuts.separate(scaling.prior(x), wanted + 1e-15):
+            return margin
     raise lf.ConvergenceError(
         f"No conforming prior was found or ruled out in max_iterations={max_steps} rounds. "
         "Raise max_iterations, or loosen the level."
@@ -69,16 +71,16 @@ def interior(cuts: Cuts, columns: Indices, max_steps: int) -> tuple[Indices, Pri
     """
     prior = Prior.of(columns[:1], np.zeros(1))
     while True:
-        frame = Frame.of_priors(columns)
-        room = widest(cuts, frame, frame.x(prior), max_steps, share=0.5, keep_equalities=True)
-        if not room.is_flat:
-            return columns, frame.prior(room.x)
-        tight: Mask = room.multipliers > 0
-        if room.is_empty or cuts.is_tangent[tight].any():
+        scaling = Scaling.of_priors(columns)
+        margin = widest(cuts, scaling, scaling.x(prior), max_steps, share=0.5, keep_equalities=True)
+        if not margin.is_flat:
+            return columns, scaling.prior(margin.x)
+        tight: Mask = margin.multipliers > 0
+        if margin.is_empty or cuts.is_tangent[tight].any():
             raise NoPriorError
         cuts.is_equality |= tight
-        possible = room.pressure <= 1e3 * _ROUNDING
-        columns, prior = columns[possible], frame.prior(room.x * possible)
+        possible = margin.reduced_costs <= 1e3 * _ROUNDING
+        columns, prior = columns[possible], scaling.prior(margin.x * possible)
 
 
 def evidence_floor(
@@ -95,12 +97,12 @@ def evidence_floor(
     too_low, trial = -np.inf, known + _CLOSE_ENOUGH
     start = Prior.of(columns[[heights.argmin()]], np.zeros(1))
     while trial < ceiling or ceiling == -np.inf:
-        frame = Frame.of_priors(columns[heights <= trial])
-        room = widest(cuts, frame, frame.x(start), max_steps, share=0, keep_equalities=False)
-        if room.is_empty:
-            too_low, start = trial, frame.prior(room.x)
+        scaling = Scaling.of_priors(columns[heights <= trial])
+        margin = widest(cuts, scaling, scaling.x(start), max_steps, share=0, keep_equalities=False)
+        if margin.is_empty:
+            too_low, start = trial, scaling.prior(margin.x)
         else:
-            prior = frame.prior(room.x)
+            prior = scaling.prior(margin.x)
             ceiling = log_likelihood[prior.atoms].max()
         between = heights[(heights > too_low) & (heights < ceiling)]
         if ceiling <= max(known, too_low) + _CLOSE_ENOUGH or not len(between):
@@ -109,14 +111,14 @@ def evidence_floor(
     if ceiling <= known + _CLOSE_ENOUGH:
         return known, prior
 
-    frame, cost = Frame.of_priors(columns), np.exp((heights - ceiling).clip(max=0))
+    scaling, cost = Scaling.of_priors(columns), np.exp((heights - ceiling).clip(max=0))
     for _ in range(20):
-        rows = frame.rows(cuts)
-        program = Program(-cost, frame.to_posterior, rows, np.zeros(len(rows)))
-        x, rows, multipliers, _ = hull.solve(
-            cuts, frame, program, frame.x(prior), max_steps, tol=0.1
+        rows = scaling.rows(cuts)
+        program = Program(-cost, scaling.to_posterior, rows, np.zeros(len(rows)))
+        x, rows, multipliers, _ = column_generation.solve(
+            cuts, scaling, program, scaling.x(prior), max_steps, tol=0.1
         )
-        if cost @ x > 0.01 or not cuts.separate(frame.prior(x)):
+        if cost @ x > 0.01 or not cuts.separate(scaling.prior(x)):
             break
     allowance = _ROUNDING * (10 * cost + multipliers @ np.abs(rows))
     least = (cost + multipliers @ rows - allowance).min()
@@ -125,12 +127,12 @@ def evidence_floor(
 
 def least_excess(constraint: lf.Rows, count: int, max_steps: int = 10_000) -> float:
     """The smallest excess over ``constraint``, which must be positive, that some prior attains."""
-    frame, cuts = Frame.of_priors(np.arange(count)), Cuts([constraint], count, rescale=False)
+    scaling, cuts = Scaling.of_priors(np.arange(count)), Cuts([constraint], count, rescale=False)
     x = np.eye(1, count)[0]
     for _ in range(max_steps):
-        room = _widest_within(cuts, frame, ~cuts.is_equality, x, max_steps)
-        x = room.x
-        if not cuts.separate(frame.prior(x), room.slack - 1e-10):
+        margin = _widest_within(cuts, scaling, ~cuts.is_equality, x, max_steps)
+        x = margin.x
+        if not cuts.separate(scaling.prior(x), margin.slack - 1e-10):
             break
     return constraint.excess(x / x.sum())
 
@@ -142,7 +144,7 @@ def nearly_least_excess(
 
     From such a ``prior``, each round minimises the largest tangent, and searches the line to there.
     """
-    frame, count = Frame.of_priors(columns), len(prior)
+    scaling, count = Scaling.of_priors(columns), len(prior)
     cuts, source = Cuts(list(map(_as_rows, others)), count), ConvexCuts(convex, count, rescale=True)
     # A share of every node keeps the start clear of poles.
     uniform = np.bincount(columns, minlength=count) / len(columns)
@@ -150,16 +152,16 @@ def nearly_least_excess(
     source.start_at(next((f for f in starts if all(c.excess(f) <= 0 for c in others)), prior))
     x, tangents = prior[columns], np.empty((0, len(columns)))
     for _ in range(_MAX_TANGENTS):
-        if cuts.separate(frame.prior(x)):
+        if cuts.separate(scaling.prior(x)):
             x = prior[columns]
-        elif (row := source.line_search(frame.prior(x).dense(count), np.inf)) is not None:
+        elif (row := source.line_search(scaling.prior(x).dense(count), np.inf)) is not None:
             tangents = np.vstack([tangents, row[columns]])
         if source.least <= 0:
             raise NoPriorError  # what rules the priors out is that they make the sample impossible
-        room = _widest_within(cuts, frame, tangents / source.least - 1, x, _MAX_STEPS)
-        if room.slack <= _NEARLY:
+        margin = _widest_within(cuts, scaling, tangents / source.least - 1, x, _MAX_STEPS)
+        if margin.slack <= _NEARLY:
             break
-        x = room.x
+        x = margin.x
     return source.least * source.divisor * (1 + _NEARLY)
 
 
@@ -170,10 +172,12 @@ def _as_rows(constraint: lf.Constraint) -> lf.Constraint:
     return lf.Rows(ratios, at_least=np.array(1.0))
 
 
-def _widest_within(cuts: Cuts, frame: Frame, soft: np.ndarray, x: Array, max_steps: int) -> Room:
+def _widest_within(
+    cuts: Cuts, scaling: Scaling, soft: np.ndarray, x: Array, max_steps: int
+) -> Margin:
     """``soft`` marks the cuts that are to have slack, or is a table of further rows that are."""
     # The slack is the difference of two more columns, and one more row caps it at 1.
-    count, rows, mass = len(x), frame.rows(cuts), frame.to_posterior
+    count, rows, mass = len(x), scaling.rows(cuts), scaling.to_posterior
     if soft.ndim == 2:
         soft, rows = np.arange(len(rows) + len(soft)) >= len(rows), np.vstack([rows, soft])
     table = np.zeros((len(rows) + 1, count + 2))
@@ -183,10 +187,12 @@ def _widest_within(cuts: Cuts, frame: Frame, soft: np.ndarray, x: Array, max_ste
     linear[count:], bounds[-1] = (1, -1), 1
     shortfall = (rows[soft] @ x).max(initial=0)
     program = Program(linear, np.append(mass, [0, 0]), table, bounds)
-    found = hull.solve(cuts, frame, program, np.append(x, [0, shortfall]), max_steps, tol=0.1)
+    found = column_generation.solve(
+        cuts, scaling, program, np.append(x, [0, shortfall]), max_steps, tol=0.1
+    )
     x, proof = found.x[:count], found.rows[len(table) :, :count].sum(axis=0)
     multipliers = found.multipliers[: len(rows)]
     multipliers[multipliers < 1e-12 * multipliers.max(initial=0)] = 0
     sizes = multipliers @ np.abs(rows) + np.abs(proof)
-    pressure = (multipliers @ rows + proof) / np.maximum(sizes, 1e-300)
-    return Room(x, float((-rows[soft] @ x).min(initial=1)), multipliers, pressure)
+    reduced_costs = (multipliers @ rows + proof) / np.maximum(sizes, 1e-300)
+    return Margin(x, float((-rows[soft] @ x).min(initial=1)), multipliers, reduced_costs)
