@@ -65,7 +65,7 @@ ESTIMATORS = {
     "wasserstein_minimax": (lambda m, s: (m, s, s), "linear_model", "wasserstein_ball"),
     "wiener": (lambda m, s: (m, np.eye(6), np.eye(6)), "linear_model", None),
 }
-LONERS = {"james_stein", "kalman_moments", "multiplicative_moments"}
+LONERS = {"james_stein", "kalman_moments", "multiplicative_moments", "pooling"}
 WITH_TARGET = ["bayes", "conformity_minimax", "maximum_likelihood"]
 
 
@@ -127,8 +127,12 @@ def test_estimator_with_each_model(name, partner):
 @pytest.mark.parametrize("name", [name for name in ESTIMATORS if ESTIMATORS[name][2]])
 def test_estimator_with_each_set(name, partner):
     arguments, suited, _ = ESTIMATORS[name]
+    sets = SETS
+    if name == "shrinkage":  # its parameters are the coordinates of y
+        box = lf.Box(**dict.fromkeys("abcdef", (0, 2)))
+        sets = SETS | {"box": box, "finite_set": box.grid(2)}
     assert_works_or_says_why(
-        lambda partner: create(name, *arguments(model(suited), SETS[partner])), SETS, partner
+        lambda partner: create(name, *arguments(model(suited), sets[partner])), SETS, partner
     )
 
 

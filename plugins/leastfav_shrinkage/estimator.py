@@ -100,8 +100,10 @@ class Shrinkage(lf.Estimator):
     uncertainty: lf.UncertaintySet
     noise: VectorNoise | None = attrs.field(default=None, kw_only=True)
     toward: str | lf.Array | lf.Estimate = attrs.field(
-        default="center", converter=_as_toward, kw_only=True
-    )  # type: ignore[misc]
+        default="center",
+        converter=_as_toward,  # type: ignore[misc]
+        kw_only=True,
+    )
     constant: Literal["sharp", "paper"] = attrs.field(default="sharp", kw_only=True)
     positive_part: bool = attrs.field(
         default=True, kw_only=True, **lf.checks.checked(lf.checks.as_flag)
@@ -115,7 +117,7 @@ class Shrinkage(lf.Estimator):
         if isinstance(toward := self.toward, lf.Estimate):
             if ball.center is not None:
                 raise lf.InputError("toward is a point, and the set has a centre too. Drop one.")
-            ball, toward = lf.Ball(ball.radius, toward), "center"  # type: ignore[arg-type]
+            ball, toward = lf.Ball(ball.radius, toward), "center"
         span, target = _target(toward, ball, model.dim)
         axis = self._axis(model, ball)
         center = None if ball.center is None else axis.arrange("the centre", ball.center)
@@ -229,8 +231,9 @@ class Shrinkage(lf.Estimator):
         if smallest <= radius + rounding:
             return
         row = f" in row {norms.argmax()}" if norms.ndim else ""
+        whose = "" if isinstance(self.uncertainty, lf.Ball) else "the set, whose ball has "
         raise lf.ContradictionError(
-            f"The data contradict radius={radius:g}: the unshrunk estimate{row} lies "
+            f"The data contradict {whose}radius={radius:g}: the unshrunk estimate{row} lies "
             f"{norms.max():.6g} from {self._plan.target}, too far for the noise. "
             f"The smallest plausible radius is {toolkit.format_bound(smallest, upper=True)}. "
             "Reconsider the radius, the target or the noise model.",
@@ -243,13 +246,13 @@ def _threshold(cases: list[Bounds], rank: int, sharp: bool, radius: float) -> fl
 
 
 def _as_ball(uncertainty: Any) -> lf.Ball:
-    if not hasattr(uncertainty, "contains") or isinstance(uncertainty, type):
-        lf.checks.instance_of(uncertainty, "uncertainty", lf.Ball, "Ball(radius=3.0)")
-    ball: lf.Ball = getattr(type(uncertainty), "bounding_ball", lf.UncertaintySet.bounding_ball)(
-        uncertainty
-    )
+    usual, names = lf.UncertaintySet.bounding_ball, getattr(uncertainty, "parameters", ())
+    enclose = getattr(type(uncertainty), "bounding_ball", usual)
+    if enclose is usual and not names:
+        example = "Ball(radius=3.0), or else a set of parameters"
+        lf.checks.instance_of(uncertainty, "uncertainty", lf.Ball, example)
+    ball: lf.Ball = enclose(uncertainty)
     lf.checks.instance_of(ball, "What bounding_ball returns", lf.Ball, "Ball(radius=3.0)")
-    names = getattr(uncertainty, "parameters", ())
     if not names or ball is uncertainty or ball.labels["center"].index is not None:
         return ball
     center = np.zeros(len(names)) if ball.center is None else ball.center

@@ -16,7 +16,7 @@ from leastfav_shrinkage.pooling.intervals import (
     unit_intervals,
 )
 
-UNINFORMATIVE = 100
+_UNINFORMATIVE = 100
 """A unit with this many times the upper quartile of √(σ² + τ²) counts as having no value."""
 _RANGE = 1e50
 
@@ -25,7 +25,7 @@ class Solution(NamedTuple):
     prediction: lf.Array
     factor: lf.Array
     shift: lf.Array
-    """Each interval's centre less y, or less the prediction where ``predicted``."""
+    """Each interval's centre less y. Where ``predicted``, the centre is the prediction."""
     reach: lf.Array
     predicted: lf.checks.Mask
     population: lf.Array
@@ -74,7 +74,7 @@ def solve(
             # They add nothing but noise to the χ² behind the limits of τ.
             errors[np.flatnonzero(used)[idle]] = np.inf
             return solve(y, errors, regressors, confidence, screen=False)
-        factor[used] = fit.tau2 * fit.precisions
+        factor[used] = fit.tau2 / (fit.tau2 + units.variances)
         if fit.tau2 <= units.negligible:
             factor[factor < 1e-6] = 0
         shift[used], reach[used] = (
@@ -106,8 +106,8 @@ def _uninformative(units: Units, fit: Weighted) -> lf.checks.Mask:
     """Units that are far noisier than most, and that the others can predict."""
     noisy = units.variances[units.variances > 0]
     typical = fit.tau2 + (_quantile(noisy, 0.75) if noisy.size else 0)
-    predictable = fit.leverages * units.variances < UNINFORMATIVE * typical
-    return np.asarray(predictable & (units.variances > UNINFORMATIVE**2 * typical))
+    predictable = fit.leverages * units.variances < _UNINFORMATIVE * typical
+    return np.asarray(predictable & (units.variances > _UNINFORMATIVE**2 * typical))
 
 
 def _identified(basis: lf.Array, used: lf.checks.Mask) -> tuple[lf.Array, lf.Array]:
