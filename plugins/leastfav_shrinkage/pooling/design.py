@@ -65,7 +65,9 @@ def _columns(series: Any) -> Iterator[tuple[Hashable, lf.Array]]:
         where = f"toward[{name!r}]"
         yield name, lf.checks.as_array(series.to_native(), where, missing=True, copy=False)
         return
-    cells = [None if x else cell for cell, x in zip(series, series.is_null(), strict=True)]
+    cells = series.to_list()
+    for place in np.flatnonzero(series.is_null().to_numpy()):
+        cells[place] = None
     if str(kind) == "Object" and not any(isinstance(cell, str) for cell in cells):
         yield name, lf.checks.as_array(cells, f"toward[{name!r}]", missing=True)
     else:
