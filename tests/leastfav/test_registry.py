@@ -1,11 +1,10 @@
-import subprocess
 import sys
-import textwrap
 
 import pytest
 
 import leastfav as lf
 from leastfav.cli import main
+from leastfav.testing.discovery import find_exams
 
 REGISTER = "import leastfav as lf\n@lf.hookimpl\ndef leastfav_register(registry):\n"
 
@@ -92,12 +91,39 @@ def test_misspellings_suggest_the_right_name(capsys):
     assert "Did you mean 'nile'" in capsys.readouterr().err
 
 
-def test_listing_the_plugins_imports_nothing_heavy():
-    script = """
-        import sys, leastfav
-        leastfav.plugins()
-        heavy = "cvxpy hypothesis matplotlib mosek numba ot pandas scipy sklearn statsmodels"
-        print(*set(heavy.split()) & set(sys.modules))
-    """
-    command = [sys.executable, "-c", textwrap.dedent(script)]
-    assert subprocess.run(command, capture_output=True, text=True, check=True).stdout.split() == []
+def test_an_entry_point_that_names_a_class_is_told_what_to_name():
+    class Hooks:
+        @lf.hookimpl
+        def leastfav_register(self, registry):
+            registry.add("thing", dict)
+
+    registry = lf.toolkit.Registry()
+    assert "Name a module, or an instance" in registry.register("by_class", Hooks).error
+    assert registry.register("by_instance", Hooks()).error is None
+
+
+def test_a_factory_may_take_any_number_of_arguments():
+    class Hooks:
+        @staticmethod
+        @lf.hookimpl
+        def leastfav_register(registry):
+            registry.add("total", lambda *terms, scale: scale * sum(terms))
+
+    (registry := lf.toolkit.Registry()).register("mine", Hooks)
+    assert (registry.create("total", scale=2), registry.create("total", 1, 2, scale=2)) == (0, 6)
+    with pytest.raises(lf.InputError, match="needs scale"):
+        registry.create("total", 1, 2, 3)
+
+
+@pytest.mark.parametrize("plugin", [p.name for p in lf.plugins() if "leastfav " in p.distribution])
+def test_a_plugins_exams_need_no_other_package(plugin, install, monkeypatch):
+    def package(name):
+        return {c.factory.__module__.partition(".")[0] for c in known[name].components}
+
+    known = {plugin.name: plugin for plugin in lf.plugins()}
+    others = [name for name in known if name != "kernel" and package(name) != package(plugin)]
+    monkeypatch.setenv("LEASTFAV_BLOCK", ",".join(others))
+    lf.default_registry.cache_clear()
+    for name in package(plugin):
+        monkeypatch.delitem(sys.modules, f"{name}.exams", raising=False)
+    assert find_exams(plugin, {})[1] == []

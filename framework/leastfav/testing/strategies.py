@@ -3,10 +3,12 @@
 Each size is a number, or a strategy that draws one. Examples shrink toward the tame case.
 """
 
+import itertools
 from typing import Any, TypeAlias
 
 import numpy as np
 from hypothesis import strategies as st
+from hypothesis.extra.numpy import arrays
 
 from leastfav import checks
 from leastfav.checks import Array
@@ -18,6 +20,7 @@ _SMALL = st.integers(1, 6)
 _UNITS = st.sampled_from([1.0, 1e-6, 1e6])
 _FRACTIONS = st.sampled_from([0.5, 0.0, 1.0]) | st.integers(0, 1000).map(lambda n: n / 1000)
 """Numbers from 0 to 1, often the middle or an end. They shrink toward the middle."""
+_ENTRIES = st.integers(-2, 2).map(float) | st.integers(-3000, 3000).map(lambda n: n / 1000)
 _PULLS = st.sampled_from([0.0, 0.0, 0.9, 0.999, 1.0])
 
 
@@ -28,12 +31,32 @@ def seeds() -> st.SearchStrategy[int]:
 
 @st.composite
 def rotations(draw: st.DrawFn, dim: Size = _SMALL) -> Array:
-    """Orthogonal matrices: the identity, or one that is uniformly distributed."""
-    size = _size(draw, dim, "dim")
-    if not draw(st.integers(0, 7)):
-        return np.eye(size)
-    q, r = np.linalg.qr(_generator(draw).standard_normal((size, size)))
-    return np.asarray(q * np.sign(r.diagonal()))
+    """Orthogonal matrices, as turns in one plane after another. They shrink to the identity."""
+    rotation = np.eye(_size(draw, dim, "dim"))
+    for pair in itertools.islice(
+        itertools.cycle(itertools.pairwise(range(len(rotation)))), 2 * len(rotation)
+    ):
+        angle = np.pi * (draw(_FRACTIONS) - 0.5)
+        turn = [[np.cos(angle), -np.sin(angle)], [np.sin(angle), np.cos(angle)]]
+        rotation[list(pair)] = turn @ rotation[list(pair)]
+    return rotation
+
+
+@st.composite
+def matrices(draw: st.DrawFn, rows: Size = _SMALL, columns: Size = _SMALL) -> Array:
+    """Entries from -3 to 3, often whole or 0, so that ties and low ranks are common."""
+    shape = _size(draw, rows, "rows"), _size(draw, columns, "columns")
+    return draw(arrays(float, shape, elements=_ENTRIES, fill=st.nothing()))
+
+
+@st.composite
+def samples(draw: st.DrawFn, size: Size = _SMALL, *, gaps: bool = False) -> Array:
+    """Vectors with ties and outliers. With ``gaps`` some entries may be NaN, but never all."""
+    y = draw(matrices(size, 1))[:, 0]
+    y[-1] *= draw(st.sampled_from([1.0, 1.0, 100.0]))
+    if gaps:
+        y[list(draw(st.sets(st.integers(0, len(y) - 1), max_size=len(y) - 1)))] = np.nan
+    return y
 
 
 @st.composite
@@ -76,14 +99,13 @@ def node_sets(draw: st.DrawFn, size: Size = _SMALL, dim: Size = 2) -> Array:
 
     They come in units from 1e-6 to 1e6, and may lie far from the origin.
     """
-    shape = _size(draw, size, "size"), _size(draw, dim, "dim")
-    rng = _generator(draw)
-    points = rng.standard_normal(shape)
+    points = draw(matrices(_size(draw, size, "size"), _size(draw, dim, "dim")))
+    lengths = np.linalg.norm(points, axis=1, keepdims=True)
     layouts = {
         "scattered": points,
-        "repeated": points[rng.integers((len(points) + 1) // 2, size=len(points))],
+        "repeated": points[np.arange(len(points)) // 2],
         "collinear": points[:, :1] * points[0],
-        "cocircular": points / np.linalg.norm(points, axis=1, keepdims=True),
+        "cocircular": points / np.where(lengths > 0, lengths, 1),
         "lattice": np.round(points),
         "clustered": np.sign(points[:, :1]) + 1e-9 * points,
     }
@@ -104,7 +126,9 @@ def nodes_in(draw: st.DrawFn, uncertainty: Any, size: Size = _SMALL) -> Array:
             unit[row] = pull * unit[0] + (1 - pull) * unit[row]
     nodes = uncertainty.bounding_box().from_unit(unit)
     if (outside := ~np.asarray(uncertainty.contains(nodes), dtype=bool)).any():
-        nodes[outside] = uncertainty.sample(int(outside.sum()), _generator(draw))
+        nodes[outside] = uncertainty.sample(
+            int(outside.sum()), np.random.default_rng(draw(seeds()))
+        )
     return np.asarray(nodes)
 
 
@@ -120,7 +144,3 @@ def priors(draw: st.DrawFn, size: Size = _SMALL) -> Array:
 
 def _size(draw: st.DrawFn, size: Size, name: str) -> int:
     return checks.as_count(draw(size) if isinstance(size, st.SearchStrategy) else size, name)
-
-
-def _generator(draw: st.DrawFn) -> np.random.Generator:
-    return np.random.default_rng(draw(seeds()))
