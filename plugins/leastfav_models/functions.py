@@ -2,7 +2,7 @@
 
 import functools
 import inspect
-from collections.abc import Callable
+from collections.abc import Callable, Collection
 from typing import Any, NoReturn, Self
 
 import attrs
@@ -12,6 +12,7 @@ from numpy.lib.mixins import NDArrayOperatorsMixin
 import leastfav as lf
 from leastfav import toolkit
 from leastfav_models.inputs import Nodes
+from leastfav_models.regressors import Regressors, call
 
 
 @attrs.frozen(eq=False, repr=False)
@@ -21,6 +22,7 @@ class Function:
     name: str
     parameters: tuple[str, ...]
     function: Callable[..., Any]
+    optional: tuple[str, ...] = ()
 
     @classmethod
     def of(cls, given: Any, name: str) -> Self:
@@ -42,14 +44,27 @@ class Function:
                 f"Each parameter of {name} needs an argument with its own name. Wrap it, as in "
                 "lambda x, a, b: f(x, a, b)."
             )
-        return cls(name, toolkit.argument_names(functools.partial(function, None), name), function)
+        part = toolkit.Part.of(functools.partial(function, None), name)
+        return cls(name, part.parameters, function, part.optional)
 
-    def evaluate(self, data: lf.Array, nodes: Nodes) -> lf.Array:
+    def on(self, data: Regressors) -> toolkit.Part:
+        """With its first argument filled in."""
+        filled = functools.partial(call, self.function, data)
+        return toolkit.Part(self.name, self.parameters, filled, optional=self.optional)
+
+    def bound(self, names: Collection[str]) -> Self:
+        """With those of its defaulted arguments that are among ``names`` as parameters too."""
+        if not any(name in names for name in self.optional):
+            return self
+        part = toolkit.Part.of(functools.partial(self.function, None), self.name)
+        part = part.bound([*self.parameters, *names])
+        return attrs.evolve(self, parameters=part.parameters, optional=part.optional)
+
+    def evaluate(self, data: Regressors, nodes: Nodes) -> lf.Array:
         """Its value (M, ...) at each node. It may be NaN or infinite."""
-        bound = functools.partial(self.function, lf.checks.read_only(data))
-        return nodes.evaluate(toolkit.Part(self.name, self.parameters, bound))
+        return nodes.evaluate(self.on(data))
 
-    def is_affine(self, data: lf.Array) -> bool:
+    def is_affine(self, data: Regressors) -> bool:
         """Whether it does nothing with the parameters but add them and multiply them by data.
 
         This is a proof, where trying values would miss a kink that lies elsewhere.
@@ -57,7 +72,7 @@ class Function:
         try:
             with np.errstate(all="ignore"):
                 unknowns = dict.fromkeys(self.parameters, _Affine())
-                answer = self.function(lf.checks.read_only(data), **unknowns)
+                answer = call(self.function, data, **unknowns)
         except Exception:  # whatever else it does to them raises, in a way of its own
             return False
         return _is_affine(answer)
@@ -66,17 +81,13 @@ class Function:
         return f"<function of the data and {', '.join(self.parameters) or 'nothing else'}>"
 
 
-def function_or_part(given: Any, name: str) -> Function | toolkit.Part:
+def function_or_part(given: Any, name: str, *, missing: bool = False) -> Function | toolkit.Part:
     """A `Function` if ``given`` is one whose first argument is x, or else a part."""
     if isinstance(given, Function):
         return given
     if callable(given) and toolkit.argument_names(given, name)[:1] == ("x",):
         return Function.of(given, name)
-    return toolkit.Part.of(given, name)
-
-
-def parameters_of(*sources: Function | toolkit.Part) -> tuple[str, ...]:
-    return tuple(dict.fromkeys(name for source in sources for name in source.parameters))
+    return toolkit.Part.of(given, name, missing=missing)
 
 
 class _Affine(NDArrayOperatorsMixin):

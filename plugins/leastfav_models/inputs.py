@@ -1,7 +1,9 @@
 """What every model does with its parts, its nodes and its sample."""
 
-from collections.abc import Callable, Iterator, Sequence
-from typing import Any
+import copy
+from collections.abc import Callable, Collection, Iterator, Sequence
+from functools import cached_property
+from typing import Any, Self
 
 import attrs
 import numpy as np
@@ -13,13 +15,10 @@ CHUNK_CELLS = 65_536
 """How many numbers are worked on at once: few enough to stay in the processor's cache."""
 
 
-def part_field(default: Any = attrs.NOTHING) -> Any:
-    """A field that holds an `toolkit.Part` named after it. Only a default of None allows None."""
-
-    def convert(given: Any, field: Any) -> toolkit.Part | None:
-        return None if given is None and default is None else toolkit.Part.of(given, field.name)
-
-    return attrs.field(default=default, converter=attrs.Converter(convert, takes_field=True))
+def part_field(default: Any = attrs.NOTHING, **options: Any) -> Any:
+    """A field that holds a `toolkit.Part` named after it. Only a default of None allows None."""
+    settings = lf.checks.checked(toolkit.Part.of, optional=default is None, **options)
+    return attrs.field(default=default, **settings)
 
 
 def as_size(value: Any) -> int:
@@ -67,6 +66,8 @@ class Nodes:
     @classmethod
     def of(cls, nodes: Any, parameters: Sequence[str]) -> "Nodes":
         values = lf.checks.by_name(nodes, parameters, "nodes")
+        if values.ndim == 1 and hasattr(nodes, "keys"):  # a result, or a mapping, is one node
+            values = values[None]
         if values.ndim != 2 or values.shape[1] != len(parameters) or not len(values):
             raise lf.InputError(
                 f"nodes must have at least one row, and one column for each of the parameters "
@@ -129,6 +130,71 @@ class Nodes:
             f"{fault}{where and f' at the node {where}'}. "
             + (remedy or "Correct the model, or leave such values out of the set.")
         )
+
+
+NO_NODE = Nodes(np.empty((1, 0)), ())
+"""Where to evaluate what has no parameters."""
+
+
+@attrs.frozen(eq=False)
+class PartsModel(lf.ParametricModel):
+    """An attrs class whose parameters are those of its parts and functions."""
+
+    @property
+    def _terms(self) -> Sequence[Any]:
+        """The parts and functions, in the order in which they name the parameters."""
+        values = (getattr(self, field.name) for field in attrs.fields(type(self)) if field.init)
+        return [value for value in values if hasattr(type(value), "bound")]
+
+    @cached_property
+    def parameters(self) -> tuple[str, ...]:
+        return toolkit.parameters_of(self._terms)
+
+    def bound(self, names: Collection[str]) -> Self:
+        if all(term.bound(names) is term for term in self._terms):
+            return self
+
+        def bind(value: Any) -> Any:
+            if isinstance(value, dict):
+                return {key: bind(entry) for key, entry in value.items()}
+            return value.bound(names) if hasattr(type(value), "bound") else value
+
+        other = copy.copy(self)
+        settle(other, **bind(attrs.asdict(self, recurse=False)))
+        return other
+
+    def _nodes(self, nodes: Any) -> Nodes:
+        return Nodes.of(nodes, self._parameters_in(nodes))
+
+    def _node(self, node: Any) -> Nodes:
+        return Nodes.single(node, self._parameters_in(node))
+
+    def _parameters_in(self, nodes: Any) -> tuple[str, ...]:
+        """Values that come with names choose the defaulted arguments, as a set does."""
+        return (self.bound(list(nodes.keys())) if hasattr(nodes, "keys") else self).parameters
+
+
+def settle(model: Any, **fields: Any) -> None:
+    """Set fields of a frozen model, as it is being built."""
+    for name, value in fields.items():
+        object.__setattr__(model, name, value)
+
+
+def keep_apart(default: str, setting: str, *others: Any) -> None:
+    """Refuse a name of the user's that is also the ``default`` name for ``setting``."""
+    for other in others:
+        if default in other.bound([default]).parameters:
+            raise lf.InputError(
+                f"{other.name} has a parameter {default!r}, which is also the default name for "
+                f"{setting}. Give {setting} as a number, or under a name of its own, such as "
+                f"{setting}={setting.split('_')[0]!r}."
+            )
+
+
+def scale_range(y: Any, unit: float = 1) -> tuple[float, float, str]:
+    """A range for the standard deviation of the noise in ``y``, too wide to matter."""
+    size = unit * (float(np.nanstd(y, axis=0).max()) or float(np.nanmax(np.abs(y))) or 1)
+    return 1e-8 * size, 1e3 * size, "log"
 
 
 def check_constants(

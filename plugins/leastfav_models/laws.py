@@ -30,8 +30,8 @@ class Law(ABC):
         """Moments of an observation, or of what it would be without its additive noise."""
 
     @abstractmethod
-    def sample(self, size: int, rng: np.random.Generator) -> Any:
-        """``size`` observations at the law's only node."""
+    def sample(self, size: tuple[int, int], rng: np.random.Generator) -> Any:
+        """Draws (samples, n) at the law's only node."""
 
     def log_probability(self, lower: lf.Array, upper: lf.Array) -> Any:
         """log P(lower ≤ Y ≤ upper), from whichever tail is smaller and so keeps its digits."""
@@ -72,7 +72,7 @@ class ShiftedNoise(Law):
             self.loc + mean * self.scale, (std * self.scale) ** 2, self.noise.interval
         )
 
-    def sample(self, size: int, rng: np.random.Generator) -> Any:
+    def sample(self, size: tuple[int, int], rng: np.random.Generator) -> Any:
         return self.loc + self.scale * self.noise.sample(size, rng)
 
     def _standard(self, x: lf.Array) -> lf.Array:

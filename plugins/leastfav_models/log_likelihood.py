@@ -1,5 +1,7 @@
 """A model that is nothing but a log-likelihood function."""
 
+import contextlib
+import inspect
 from typing import Any
 
 import attrs
@@ -8,20 +10,12 @@ import numpy as np
 import leastfav as lf
 from leastfav import toolkit
 from leastfav_models.functions import Function
-from leastfav_models.inputs import Nodes
+from leastfav_models.inputs import CHUNK_CELLS, Nodes, PartsModel, slices
 from leastfav_models.laws import log_product
 
 
-def _as_function(given: Any) -> Function:
-    return Function.of(given, "function")
-
-
-def _as_simulator(given: Any) -> Function | None:
-    return None if given is None else Function.of(given, "simulator")
-
-
 @attrs.frozen(eq=False)
-class LogLikelihood(lf.ParametricModel):
+class LogLikelihood(PartsModel):
     """``function(y, a, b, ...)`` is the log-likelihood at one value of the parameters a, b, ...
 
     It returns the total, or one term for each observation. The latter is faster, since elementwise
@@ -35,21 +29,24 @@ class LogLikelihood(lf.ParametricModel):
 
     keeps_nodes_apart = True
 
-    function: Function = attrs.field(converter=_as_function)
-    simulator: Function | None = attrs.field(default=None, converter=_as_simulator)
+    function: Function = attrs.field(**lf.checks.checked(Function.of))
+    simulator: Function | None = attrs.field(
+        default=None, **lf.checks.checked(Function.of, optional=True)
+    )
 
     def __new__(cls, function: Any = None, simulator: Any = None) -> "LogLikelihood":
         # Abilities are told by a class's methods, so only a model with a simulator may have one.
         return object.__new__(_Simulating if cls is LogLikelihood and simulator else cls)
 
     def __attrs_post_init__(self) -> None:
+        known = self.function.parameters + self.function.optional
         for name in self.simulator.parameters if self.simulator else ():
-            if name not in self.parameters:
-                raise toolkit.unknown_name("parameter in simulator:", name, self.parameters)
+            if name not in known:
+                raise toolkit.unknown_name("parameter in simulator:", name, known)
 
     @property
-    def parameters(self) -> tuple[str, ...]:
-        return self.function.parameters
+    def _terms(self) -> list[Function]:
+        return [self.function]
 
     def log_likelihood(self, y: Any, nodes: lf.Array) -> lf.Array:
         sample = lf.checks.as_array(y, "y", missing=True, copy=False)
@@ -71,7 +68,7 @@ class LogLikelihood(lf.ParametricModel):
             chunk.require(logs == logs, "function is NaN", remedy)
             return logs
 
-        return Nodes.of(nodes, self.parameters).map(total, sample.size)
+        return self._nodes(nodes).map(total, sample.size)
 
 
 @attrs.frozen(eq=False, repr=False)
@@ -79,9 +76,43 @@ class _Simulating(LogLikelihood):
     def simulate(self, node: Any, rng: toolkit.Seed = None) -> lf.Array:
         """One sample from ``simulator``."""
         assert self.simulator is not None
-        values = dict(
-            zip(self.parameters, Nodes.single(node, self.parameters).values[0], strict=True)
-        )
-        wanted = {name: values[name] for name in self.simulator.parameters}
-        sample = self.simulator.function(lf.checks.as_generator(rng), **wanted)
+        single, simulator = self._node(node), self.simulator
+        signature = inspect.signature(self.function.function).parameters
+        values = {name: signature[name].default for name in self.function.optional}
+        values |= zip(single.parameters, single.values[0], strict=True)
+        taken = (name for name in simulator.optional if name in single.parameters)
+        wanted = {name: values[name] for name in (*simulator.parameters, *taken)}
+        sample = simulator.function(lf.checks.as_generator(rng), **wanted)
         return lf.checks.as_array(sample, "The result of simulator", missing=True).copy()
+
+    def simulate_stack(self, y: Any, node: Any, count: int, rng: toolkit.Seed) -> lf.Array:
+        """``count`` samples with the missing entries of ``y``."""
+        generator = lf.checks.as_generator(rng)
+        samples = np.array([self.simulate(node, generator) for _ in range(count)])
+        if samples[0].size != np.size(y):
+            raise lf.InputError(
+                f"simulator returns the shape {samples.shape[1:]}, but y has {np.shape(y)}. "
+                "Make it draw a sample like y."
+            )
+        return np.where(np.isnan(y), np.nan, samples.reshape(count, *np.shape(y)))
+
+    def stacked_log_likelihood(self, samples: lf.Array, nodes: lf.Array) -> lf.Array:
+        """(B, K): of each sample at its own nodes, by one call if the function broadcasts."""
+        nodes = np.broadcast_to(nodes, (len(samples), *nodes.shape[1:]))
+        present = ~np.isnan(samples[0])
+
+        def together(rows: slice) -> lf.Array:
+            values = dict(zip(self.parameters, nodes[rows].T.mT[..., None], strict=True))
+            terms = self.function.function(lf.checks.read_only(samples[rows, None]), **values)
+            if terms.shape != (*nodes[rows].shape[:2], *present.shape):
+                raise ValueError("it does not give one term for each observation")
+            return log_product(terms[..., present], axis=2)
+
+        size = CHUNK_CELLS // (present.size * nodes.shape[1])
+        with np.errstate(all="ignore"), contextlib.suppress(Exception):  # it recurs in the loop
+            logs = np.vstack([together(rows) for rows in slices(len(samples), max(size, 2))])
+            # Code that mixes observations would mix samples too, and then differ from these.
+            alone = [self.log_likelihood(samples[b], nodes[b]) for b in (0, -1)]
+            if np.allclose(logs[[0, -1]], alone, rtol=1e-12, atol=0) and not np.isnan(logs).any():
+                return logs
+        return np.array(list(map(self.log_likelihood, samples, nodes)))

@@ -1,6 +1,7 @@
 """One face for the Gaussian, frozen scipy.stats distributions and scipy's newer objects."""
 
 import math
+import warnings
 from abc import ABC, abstractmethod
 from functools import cached_property
 from typing import Any
@@ -34,7 +35,7 @@ class Noise(ABC):
         """The point with probability ``tail`` below it or, with ``upper``, above it."""
 
     @abstractmethod
-    def sample(self, size: int, rng: np.random.Generator) -> Any: ...
+    def sample(self, size: Any, rng: np.random.Generator) -> Any: ...
 
     @property
     @abstractmethod
@@ -80,7 +81,7 @@ class Gaussian(Noise):
 
         return self.mean + (-self.std if upper else self.std) * ndtri(tail)
 
-    def sample(self, size: int, rng: np.random.Generator) -> Any:
+    def sample(self, size: Any, rng: np.random.Generator) -> Any:
         return rng.normal(self.mean, self.std, size)
 
     @property
@@ -113,7 +114,7 @@ class _Scipy(Noise):
     def quantile(self, tail: Any, *, upper: bool = False) -> Any:
         return (self._method("isf", "iccdf") if upper else self._method("ppf", "icdf"))(tail)
 
-    def sample(self, size: int, rng: np.random.Generator) -> Any:
+    def sample(self, size: Any, rng: np.random.Generator) -> Any:
         if hasattr(self.distribution, "rvs"):
             return self.distribution.rvs(size=size, random_state=rng)
         return self.distribution.sample(size, rng=rng)
@@ -155,6 +156,29 @@ class _Student(_Scipy):
         return self.peak - (self.df + 1) / 2 * logs
 
 
+def require_line(family: Any, name: str) -> None:
+    """Refuse a family of scipy.stats whose density repeats, and so has no finite integral."""
+    from scipy import stats
+
+    if isinstance(family, type(stats.vonmises)) and np.isinf(family.a):
+        raise lf.InputError(
+            f"{name} is vonmises, which is periodic and so no density on the line. "
+            "Use vonmises_line, which is the same between -π and π."
+        )
+
+
+def _require_unit_mass(distribution: Any, name: str) -> None:
+    """The cdf must stay within 0 and 1, which that of a periodic or unnormalised law does not."""
+    low, high = distribution.support()
+    far = 1e3 * np.array([-1, 1]) + distribution.median()
+    ends = distribution.cdf(far.clip(low, high))
+    if (np.abs(ends - 0.5) > 0.5 + 1e-6).any():
+        raise lf.InputError(
+            f"{name} is no density on the line, since its cdf reaches {ends.round(3).tolist()}. "
+            "Restrict a periodic law to one period, as vonmises_line does."
+        )
+
+
 def as_noise(given: Any, shape: Any = (), name: str = "noise") -> Noise:
     """Read a distribution, or the name of one in scipy.stats with its ``shape`` arguments."""
     arguments = lf.checks.as_floats(shape, f"{name}_shape").reshape(-1).tolist()
@@ -189,6 +213,12 @@ def as_noise(given: Any, shape: Any = (), name: str = "noise") -> Noise:
             f"{name} must be a continuous distribution of scipy.stats, such as scipy.stats.t(4), "
             f"or the name of one, but it is {given!r}."
         )
+    require_line(family, name)
+    if family is not None:
+        # Shapes of other NumPy types would make scipy compute in them, or fail.
+        numbers = [lf.checks.as_floats(value, name)[()] for value in given.args]
+        named = {key: lf.checks.as_floats(value, name)[()] for key, value in given.kwds.items()}
+        given = family(*numbers, **named)
     with np.errstate(all="ignore"):
         median = given.median()
     if np.ndim(median) or not np.isfinite(median):
@@ -203,4 +233,6 @@ def as_noise(given: Any, shape: Any = (), name: str = "noise") -> Noise:
         settings = {"loc": 0.0, "scale": 1.0, **named, **given.kwds}
         if math.isfinite(settings["df"]):
             return _Student(given, **settings, peak=float(given.logpdf(settings["loc"])))
+    with np.errstate(all="ignore"), warnings.catch_warnings(action="ignore"):
+        _require_unit_mass(given, name)
     return _Scipy(given)

@@ -98,3 +98,17 @@ def test_bad_calls_are_refused():
         model.log_likelihood(np.ones((3, 2)), [[0]])
     with pytest.raises(lf.InputError, match="one column for each"):
         model.log_likelihood(Y, [0, 1])
+
+
+@pytest.mark.parametrize("noise", ["vonmises", stats.vonmises(2)])
+def test_a_periodic_law_is_refused(noise):
+    with pytest.raises(lf.InputError, match="vonmises_line"):
+        LocationScale("mu", noise=noise, noise_shape=[2] if isinstance(noise, str) else ())
+
+
+@pytest.mark.parametrize("kind", [np.float32, np.int8, np.float16, np.longdouble, np.array])
+@pytest.mark.parametrize("family", [stats.t, stats.gamma])
+def test_shapes_may_have_any_numpy_type(kind, family):
+    ours, plain = (LocationScale("mu", noise=family(a, scale=a)) for a in (kind(4), 4.0))
+    assert ours.log_likelihood([1.5, 3], [[0]]) == plain.log_likelihood([1.5, 3], [[0]])
+    assert ours.mean_and_std([[0]]) == plain.mean_and_std([[0]])

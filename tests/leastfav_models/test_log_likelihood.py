@@ -46,3 +46,18 @@ def test_only_a_model_with_a_simulator_claims_to_simulate():
     assert model.simulate([4], 0).mean() == pytest.approx(0.25, rel=0.1)
     with pytest.raises(lf.InputError, match="Did you mean 'rate'"):
         LogLikelihood(terms, lambda rng, rat: rat)
+
+
+def test_defaulted_arguments_follow_the_set_into_the_simulator():
+    model = LogLikelihood(lambda y, rate=2.0, shift=0.0: terms(y - shift, rate), draw)
+    assert_allclose(model.bound(["rate"]).log_likelihood(Y, RATES), terms(Y, RATES).sum(axis=1))
+    assert model.bound(["rate"]).simulate([4], 0).mean() == pytest.approx(0.25, rel=0.1)
+    assert model.bound(["shift"]).simulate([0], 0).mean() == pytest.approx(0.5, rel=0.1)
+
+
+@pytest.mark.parametrize("function", [terms, lambda y, rate: terms(y / np.nanmax(y), rate)])
+def test_stacked_samples_are_kept_apart(function):
+    model = LogLikelihood(function, lambda rng, rate: draw(rng, rate)[:3])
+    samples = model.simulate_stack([1, np.nan, 2], [2.0], 5, 0)
+    expected = [model.log_likelihood(y, RATES) for y in samples]
+    assert_allclose(model.stacked_log_likelihood(samples, RATES[None]), expected)

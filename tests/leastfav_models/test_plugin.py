@@ -63,3 +63,35 @@ def test_loading_the_plugin_imports_nothing_heavy():
         "print({'numba', 'scipy', 'statsmodels'} & sys.modules.keys())"
     )
     assert subprocess.check_output([sys.executable, "-c", code], text=True).strip() == "set()"
+
+
+@pytest.mark.parametrize("shared", [False, True])
+def test_a_stack_of_samples_is_each_sample_alone(model, shared):
+    if not hasattr(model, "simulate_stack"):
+        return
+    y = np.array([1, np.nan, 3, 2])
+    samples = model.simulate_stack(y, NODES[0], 3, np.random.default_rng(0))
+    assert_array_equal(np.isnan(samples), [np.isnan(y)] * 3)
+    nodes = NODES[None] if shared else NODES * [[[1]], [[0.9]], [[0.5]]]
+    each = map(model.log_likelihood, samples, np.broadcast_to(nodes, (3, 2, 2)))
+    assert_allclose(model.stacked_log_likelihood(samples, nodes), list(each))
+
+
+def test_a_result_is_a_node(model):
+    names = model.parameters
+    result = lf.Estimate(value=NODES[0, ::-1], names=names[::-1], guarantee=None)
+    y = model.simulate(result, 0)
+    assert_array_equal(y, model.simulate(NODES[0], 0))
+    assert_allclose(model.log_likelihood(y, result), model.log_likelihood(y, NODES[:1]))
+
+
+@pytest.mark.parametrize(
+    "build",
+    [
+        lambda: lf.create("additive_multiplicative", noise_std="a"),
+        lambda: lf.create("latent_variable", "line", "proportional"),
+    ],
+)
+def test_a_default_name_never_merges_with_another(build):
+    with pytest.raises(lf.InputError, match=r"default name|both call"):
+        build()

@@ -1,7 +1,10 @@
 import math
 
 import numpy as np
+import pandas as pd
+import polars as pl
 import pytest
+import xarray as xr
 from numpy.testing import assert_allclose
 from scipy import stats
 
@@ -120,7 +123,12 @@ def test_registered_curves(name, node, value):
         ({"function": lambda x, *b: b[0] * x}, "its own name"),
         ({"function": lambda x, limit, rate: limit * np.outer(x, x)}, "one number for each"),
         ({"x": X[:5]}, "y has 6 values"),
-        ({"x": [1, 2, np.nan]}, "x must be finite"),
+        ({"x": [1, np.nan, 3, 4, 5, 6]}, "x must be finite.* row 1"),
+        ({"noise_std": [1, 1, 1, 0, 1, 1]}, r"noise_std\[3\] is 0"),
+        ({"weights": [np.nan, 1, 1, 1, 1, 1]}, "weights must be finite.* row 0"),
+        ({"function": lambda x, amp, sigma: amp}, "default name for noise_std"),
+        ({"function": lambda x, amp, sigma=1: amp}, "default name for noise_std"),
+        ({"function": lambda x, amp, s=1: amp, "noise_std": "s"}, "has a default in function"),
         ({"weights": X - 1}, "weights must be positive"),
         ({"weights": [1, 2]}, "weights has 2"),
         ({"noise_std": 0}, "noise_std must be"),
@@ -136,3 +144,108 @@ def test_bad_settings_are_refused(settings, message):
 def test_overflow_inside_the_function_is_mended():
     model = NonlinearRegression(lambda x, rate: np.exp(rate * x) / (1 + np.exp(rate * x)), X, 1)
     assert_allclose(model.log_likelihood(X, [[100], [500]]), stats.norm(1).logpdf(X).sum())
+
+
+def test_defaulted_arguments_are_estimated_if_the_set_names_them():
+    def curve(x, limit=2.0, rate=0.5, shift=0.0):
+        return rise(x, limit, rate) + shift
+
+    model, plain = NonlinearRegression(curve, X), NonlinearRegression(rise, X)
+    assert model.parameters == ("sigma",)
+    bound = model.bound(["sigma", "rate", "limit"])
+    assert bound.parameters == plain.parameters
+    assert_allclose(bound.log_likelihood(Y, NODES), plain.log_likelihood(Y, NODES))
+    only_rate = model.bound(["rate", "sigma"]).log_likelihood(Y, NODES[:1, 1:])
+    assert_allclose(only_rate, plain.log_likelihood(Y, NODES[:1]))
+    node = {"rate": 0.3, "sigma": 0.1, "limit": 2.5}
+    assert_allclose(model.simulate(node, 0), plain.simulate(node, 0))
+    assert_allclose(model.predict(Y, node, [4]).mean, [[rise(4, 2.5, 0.3)]])
+
+
+TABLE = {"u": X, "v": X[::-1] ** 2}
+FORMS = [
+    pd.DataFrame(TABLE),
+    pl.DataFrame(TABLE),
+    np.rec.fromarrays(list(TABLE.values()), names=list(TABLE)),
+    xr.DataArray(np.column_stack(list(TABLE.values())), coords={"i": range(6), "c": ["u", "v"]}),
+]
+
+
+@pytest.mark.parametrize("x", [*FORMS, TABLE])
+@pytest.mark.parametrize(
+    "function", [lambda x, a, b: a * x["u"] + b * x["v"], lambda x, a, b: a * x.u + b * x.v]
+)
+def test_a_table_is_read_by_name(x, function):
+    model = NonlinearRegression(function, x, 1)
+    expected = stats.norm.logpdf(Y - 2 * X - 0.5 * TABLE["v"])[SEEN].sum()
+    assert_allclose(model.log_likelihood(Y, [[2, 0.5]]), expected)
+    assert model.simulate([2, 0.5], 0).shape == (6,)
+    assert model.likelihood_ratio_cutoff(Y, 0.9).exact
+    for at in ({"v": [4], "u": [1]}, pl.DataFrame({"v": [4], "w": [0], "u": [1]}), [[1, 4]]):
+        assert_allclose(model.predict(Y, [[2, 0.5]], at).mean, 4)
+
+
+@pytest.mark.parametrize("x", FORMS)
+def test_a_table_is_still_an_array(x):
+    model = NonlinearRegression(lambda x, a, b: a * x[:, 0] + b * x.T[1], x, 1)
+    at = pd.DataFrame({"v": [4], "u": [1]})
+    assert_allclose(model.predict(Y, [[2, 0.5]], at).mean, 4)
+    assert_allclose(model.predict(Y, [[2, 0.5]], x).mean[0], 2 * X + 0.5 * TABLE["v"])
+
+
+def test_a_frame_may_hold_text_and_be_used_as_a_frame():
+    frame = pd.DataFrame({"size": X, "site": list("aabbab"), "remark": [None, *"abcde"]})
+    mean = 2 * X + 3 * (frame["site"] == "b")
+    for function, x in [
+        (lambda x, a, b: a * x.size + b * (x.site == "b"), frame),
+        (lambda x, a, b: a * x.iloc[:, 0].values + b * x.site.eq("b").values, frame.iloc[:, :2]),
+    ]:
+        found = NonlinearRegression(function, x, 1).log_likelihood(Y, [[2, 3]])
+        assert_allclose(found, stats.norm.logpdf(Y - mean)[SEEN].sum())
+
+
+@pytest.mark.parametrize("wrap", [np.asarray, lambda x: pl.DataFrame({"u": x}), lambda x: {"u": x}])
+def test_blank_rows_are_skipped(wrap):
+    def centred(x, a, b):
+        u = x if np.ndim(x) == 1 else x["u"]
+        return a + b * (u - u.mean())
+
+    gappy = np.where(SEEN, X, np.nan)
+    model = NonlinearRegression(centred, wrap(gappy), 0.1 * gappy, weights=gappy)
+    short = NonlinearRegression(centred, X[SEEN], 0.1 * X[SEEN], weights=X[SEEN])
+    assert_allclose(model.log_likelihood(Y, [[2, 1]]), short.log_likelihood(Y[SEEN], [[2, 1]]))
+    assert_allclose(model.simulate([2, 1], 0)[SEEN], short.simulate([2, 1], 0))
+    with pytest.raises(lf.InputError, match="blank in row 2"):
+        NonlinearRegression(centred, wrap(gappy), 1).log_likelihood(X, [[2, 1]])
+
+
+def test_a_noise_function_that_vanishes_is_named():
+    model = NonlinearRegression(rise, X - 1, lambda x, sigma: sigma * x)
+    with pytest.raises(lf.InputError, match="noise_std is 0 in row 0"):
+        lf.Evaluation(model, Y, NODES)
+
+
+@pytest.mark.parametrize("wrap", [lambda series: series, xr.DataArray])
+def test_rows_are_matched_by_label(wrap):
+    x, y, std = (pd.Series(values, list("abcdef")) for values in (X, Y, 0.1 * X))
+    expected = NonlinearRegression(rise, X, 0.1 * X).log_likelihood(Y, NODES[:, :2])
+    model = NonlinearRegression(rise, wrap(x), wrap(std[::-1]))
+    shuffled = wrap(y[list("cabfed")])
+    assert_allclose(model.log_likelihood(shuffled, NODES[:, :2]), expected)
+    evaluation = lf.Evaluation(model, shuffled, NODES[:, :2])
+    assert_allclose(evaluation.log_likelihood, expected)
+    assert list(evaluation.labels.index) == list("abcdef")
+    with pytest.raises(lf.InputError, match="overlap only in part"):
+        model.arrange(wrap(y.rename({"a": "z"})))
+    with pytest.raises(lf.InputError, match="which order"):
+        NonlinearRegression(rise, X, wrap(std)).arrange(shuffled)
+
+
+@pytest.mark.parametrize(("std", "scale"), [("sigma", "sigma"), (0.1 * X, None)])
+def test_the_sum_of_squares_is_the_likelihood(std, scale):
+    model = NonlinearRegression(rise, X, std, weights=X, noise=stats.norm(0, 2))
+    squares, nodes = model.least_squares(Y), NODES[:, : len(model.parameters)]
+    assert (squares.scale, squares.linear) == (scale, False)
+    standard = squares.residuals(nodes) / (NODES[:, 2:] if scale else 1)
+    assert_allclose(standard, model.standard_residuals(Y, nodes))
+    assert NonlinearRegression(rise, X, "limit").least_squares(Y) is None

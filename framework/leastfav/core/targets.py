@@ -2,7 +2,7 @@
 
 import itertools
 from abc import ABC, abstractmethod
-from collections.abc import Hashable, Sequence
+from collections.abc import Hashable, Mapping, Sequence
 from copy import copy
 from functools import partial
 from typing import Any
@@ -16,6 +16,7 @@ from leastfav.core.abilities import HasHiddenState, Moments, Predicts
 from leastfav.core.evaluation import Evaluation
 from leastfav.core.models import ParametricModel
 from leastfav.core.parts import Part
+from leastfav.inputs.dates import following
 from leastfav.inputs.errors import InputError, unknown_name
 from leastfav.registry.requirements import require
 
@@ -119,9 +120,18 @@ class Prediction(Target):
         return _checked(moments, evaluation, "predict")
 
     def labels(self, evaluation: Evaluation, sample: Labels) -> Sequence[Hashable] | None:
-        if np.ndim(self.at) == 1 and checks.labels_of(self.at).index is None:
-            return tuple(np.asarray(self.at).tolist())
-        return checks.labels_of(self.at).index
+        rows = self.at
+        if isinstance(rows, Mapping):
+            rows = np.atleast_1d(next(iter(rows.values())))
+        own = checks.labels_of(rows).index
+        listed = rows is self.at and np.ndim(rows) == 1 and own is None
+        if getattr(evaluation.model, "is_series", False):
+            # A table holds the inputs of the next steps.
+            count = len(rows) if np.ndim(rows) else int(rows)
+            ahead = [int(step) for step in rows] if listed else range(1, count + 1)
+            if later := following(sample.index, ahead):
+                return later
+        return tuple(np.asarray(rows).tolist()) if listed else own
 
 
 @attrs.frozen(eq=False, init=False)

@@ -3,7 +3,6 @@
 # ruff: noqa: RUF009 - part_field returns an attrs field, not a shared default
 
 import math
-from functools import cached_property
 from typing import Any
 
 import attrs
@@ -12,8 +11,16 @@ import numpy as np
 import leastfav as lf
 from leastfav import toolkit
 from leastfav_models.cutoffs import regression_cutoff
-from leastfav_models.independent.model import IidModel
-from leastfav_models.inputs import Nodes, as_series, as_size, check_constants, part_field
+from leastfav_models.independent.model import IidModel, is_common_scale
+from leastfav_models.inputs import (
+    NO_NODE,
+    Nodes,
+    as_size,
+    check_constants,
+    part_field,
+    scale_range,
+    settle,
+)
 from leastfav_models.laws import ShiftedNoise
 from leastfav_models.noise import LOG_SQRT_2PI, Gaussian, Noise, as_noise
 
@@ -41,30 +48,52 @@ class LocationScale(IidModel):
 
     def __attrs_post_init__(self) -> None:
         check_constants(numbers=[self.loc], scales=[self.scale])
-        object.__setattr__(self, "_noise", as_noise(self.noise, self.noise_shape))
-
-    @cached_property
-    def parameters(self) -> tuple[str, ...]:
-        return toolkit.parameters_of([self.loc, self.scale])
+        settle(self, _noise=as_noise(self.noise, self.noise_shape))
 
     def log_likelihood(self, y: Any, nodes: lf.Array) -> lf.Array:
-        sample = as_series(y)
-        values = sample[present := ~np.isnan(sample)]
+        values, present = self._values(y)
         if not (isinstance(self._noise, Gaussian) and len(values) > 1):
-            return super().log_likelihood(sample, nodes)
+            return super().log_likelihood(y, nodes)
+        named = self._nodes(nodes)
         with np.errstate(all="ignore"):
             center = values.mean()
             deviations = values - center
             residue = deviations.mean()  # what rounding left out of the mean
-            spread = math.sqrt(np.square(deviations - residue).mean())
-            law = self._law(Nodes.of(nodes, self.parameters), present)
+            deviation = math.sqrt(np.square(deviations - residue).mean())
+            law = self._law(named, present)
             std = law.scale * self._noise.std
             gap = (center - law.loc) + residue - law.scale * self._noise.mean
-            each = -0.5 * ((gap / std) ** 2 + (spread / std) ** 2) - (np.log(std) + LOG_SQRT_2PI)
-        total: lf.Array = np.full(len(nodes), float(len(values))) * each[:, 0]
+            each = -0.5 * ((gap / std) ** 2 + (deviation / std) ** 2) - (np.log(std) + LOG_SQRT_2PI)
+        total: lf.Array = np.full(len(named), float(len(values))) * each[:, 0]
         if (degenerate := ~np.isfinite(total)).any():
-            total[degenerate] = super().log_likelihood(sample, np.asarray(nodes)[degenerate])
+            model = self.bound(named.parameters)
+            total[degenerate] = IidModel.log_likelihood(model, y, named.values[degenerate])
         return total
+
+    def least_squares(self, y: Any) -> toolkit.LeastSquares | None:
+        """The likelihood as a sum of squares, if it is one."""
+        values = self._values(y)[0]
+        if not is_common_scale(self.scale, self.loc, self._noise):
+            return None
+        assert isinstance(self._noise, Gaussian)
+        unit = self._noise.std * (1 if self.scale.parameters else NO_NODE.column(self.scale).item())
+
+        def residuals(nodes: lf.Array) -> lf.Array:
+            loc = self.loc.evaluate(nodes, self.parameters)
+            return (values - loc.reshape(-1, 1)) / unit
+
+        scale = next(iter(self.scale.parameters), None)
+        return toolkit.LeastSquares(residuals, scale, not callable(self.loc.source))
+
+    def suggested_ranges(self, y: Any) -> dict[str, Any]:
+        """For a location and a scale that are bare names."""
+        values = self._values(y)[0]
+        scales = scale_range(values)
+        ranges = (
+            (self.loc, (values.min() - scales[1] / 10, values.max() + scales[1] / 10)),
+            (self.scale, scales),
+        )
+        return {part.source: ends for part, ends in ranges if isinstance(part.source, str)}
 
     def likelihood_ratio_cutoff(self, y: Any, confidence: float) -> lf.Cutoff | None:
         """Exact for Gaussian noise, and a small-sample approximation for any other."""

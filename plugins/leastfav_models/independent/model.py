@@ -8,11 +8,12 @@ import numpy as np
 
 import leastfav as lf
 from leastfav import toolkit
-from leastfav_models.inputs import Nodes, as_bounds, as_series
+from leastfav_models.inputs import CHUNK_CELLS, Nodes, PartsModel, as_bounds, as_series, slices
 from leastfav_models.laws import Law, log_product
+from leastfav_models.noise import Gaussian, Noise
 
 
-class IndependentModel(lf.ParametricModel):
+class IndependentModel(PartsModel):
     """Observations that are independent, given the parameters. NaN marks a missing one."""
 
     __slots__ = ()
@@ -23,11 +24,36 @@ class IndependentModel(lf.ParametricModel):
         """The law of the observations that are ``present`` in a sample."""
 
     @abstractmethod
-    def _size(self, node: Nodes) -> int:
-        """The length of a simulated sample."""
+    def _blank_sample(self, node: Nodes) -> lf.Array:
+        """A sample of the usual length, which is NaN where nothing can be simulated."""
+
+    def _values(self, y: Any) -> tuple[lf.Array, toolkit.Mask]:
+        """The observations that are present in ``y``, and where they are."""
+        sample = as_series(y if type(y) is np.ndarray else self.arrange(y))
+        present = ~np.isnan(sample)
+        return sample if present.all() else sample[present], present
 
     def log_likelihood(self, y: Any, nodes: lf.Array) -> lf.Array:
         return self._map(y, nodes, lambda law, values: log_product(law.log_density(values)))
+
+    def stacked_log_likelihood(self, samples: lf.Array, nodes: lf.Array) -> lf.Array:
+        """(B, K): of each sample at its own ``nodes`` (B, K, m), or at shared ones (1, K, m)."""
+        present = self._values(samples[0])[1]
+        values, count = samples[:, present], nodes.shape[1]
+        logs, size = np.empty((len(samples), count)), CHUNK_CELLS // len(present)
+        with np.errstate(all="ignore"):
+            for some in slices(count, size):
+                law, width = None, len(nodes[0, some])
+                for rows in slices(len(samples), size // width):
+                    if len(nodes) > 1:
+                        own = nodes[rows, some].reshape(-1, nodes.shape[2])
+                        law = self._law(Nodes(own, self.parameters), present)
+                        terms = law.log_density(values[rows].repeat(width, axis=0))
+                    else:
+                        law = law or self._law(Nodes(nodes[0, some], self.parameters), present)
+                        terms = law.log_density(values[rows, None])
+                    logs[rows, some] = log_product(terms, axis=-1).reshape(len(values[rows]), -1)
+        return logs
 
     def uniform_residuals(self, y: Any, nodes: lf.Array) -> lf.Array:
         """(M, n): the distribution function of each observation at its value."""
@@ -51,20 +77,23 @@ class IndependentModel(lf.ParametricModel):
 
     def simulate(self, node: Any, rng: toolkit.Seed = None) -> lf.Array:
         """One sample, drawn at one node."""
-        size = self._size(Nodes.single(node, self.parameters))
-        return self.simulate_like(np.zeros(size), node, rng)
+        return self.simulate_like(self._blank_sample(self._node(node)), node, rng)
 
     def simulate_like(self, y: Any, node: Any, rng: toolkit.Seed = None) -> lf.Array:
         """A sample with the shape and the missing entries of ``y``."""
-        present = ~np.isnan(as_series(y))
-        law = self._law(Nodes.single(node, self.parameters), present)
-        sample = np.full(len(present), np.nan)
-        sample[present] = law.sample(int(present.sum()), lf.checks.as_generator(rng)).reshape(-1)
-        return sample.reshape(np.shape(y))
+        return np.asarray(self.simulate_stack(y, node, 1, rng)[0])
+
+    def simulate_stack(self, y: Any, node: Any, count: int, rng: toolkit.Seed) -> lf.Array:
+        """``count`` samples like ``y``."""
+        values, present = self._values(y)
+        samples = np.full((count, len(present)), np.nan)
+        with np.errstate(all="ignore"):
+            law = self._law(self._node(node), present)
+            samples[:, present] = law.sample((count, len(values)), lf.checks.as_generator(rng))
+        return samples.reshape(count, *np.shape(y))
 
     def _map(self, y: Any, nodes: Any, compute: Callable[[Law, lf.Array], Any]) -> lf.Array:
-        sample = as_series(y)
-        values = sample[present := ~np.isnan(sample)]
+        values, present = self._values(y)
         return self._map_present(present, nodes, lambda law: compute(law, values))
 
     def _map_present(
@@ -74,7 +103,7 @@ class IndependentModel(lf.ParametricModel):
             rows = compute(self._law(chunk, present))
             return rows if len(rows) == len(chunk) else rows.repeat(len(chunk), axis=0)
 
-        return Nodes.of(nodes, self.parameters).map(answer, len(present))
+        return self._nodes(nodes).map(answer, len(present))
 
 
 class IidModel(IndependentModel):
@@ -87,8 +116,8 @@ class IidModel(IndependentModel):
         @property
         def size(self) -> int: ...
 
-    def _size(self, node: Nodes) -> int:
-        return self.size
+    def _blank_sample(self, node: Nodes) -> lf.Array:
+        return np.zeros(self.size)
 
     def cdf(self, x: Any, nodes: lf.Array) -> lf.Array:
         """P(Y ≤ x), shaped (M, *x.shape)."""
@@ -104,8 +133,8 @@ class IidModel(IndependentModel):
 
     def predict(self, y: Any, nodes: lf.Array, at: Any, *, noisy: bool = True) -> lf.Moments:
         """Moments (M, at) of ``at`` further observations."""
-        law = self._law(Nodes.of(nodes, self.parameters), np.ones(1, dtype=bool))
-        shape = len(nodes), lf.checks.as_count(at, "at, the number of new observations,")
+        law = self._law(named := self._nodes(nodes), np.ones(1, dtype=bool))
+        shape = len(named), lf.checks.as_count(at, "at, the number of new observations,")
         lf.checks.within_memory(shape, "The predictions", "Ask for fewer: they are all alike.")
         return broadcast_moments(law.moments(noisy=noisy), shape)
 
@@ -113,3 +142,9 @@ class IidModel(IndependentModel):
 def broadcast_moments(moments: lf.Moments, shape: tuple[int, ...]) -> lf.Moments:
     mean, variance = np.broadcast_to(moments.mean, shape), np.broadcast_to(moments.variance, shape)
     return lf.Moments(mean, variance, moments.interval)
+
+
+def is_common_scale(scale: Any, mean: Any, noise: Noise) -> bool:
+    """Whether the noise is Gaussian, and known up to a factor that the mean does not depend on."""
+    named = isinstance(name := getattr(scale, "source", None), str) and name not in mean.parameters
+    return isinstance(noise, Gaussian) and noise.mean == 0 and (named or not scale.parameters)

@@ -19,11 +19,13 @@ from leastfav_models.inputs import (
     as_size,
     as_times,
     check_constants,
+    keep_apart,
     part_field,
 )
 from leastfav_models.laws import Law
 from leastfav_models.noise import LOG_SQRT_2PI
 
+_GAIN = toolkit.Part.of("a", "gain")
 _FAR = 8.0
 """Beyond so many deviations, tails are written relative to the Gaussian density."""
 _NARROW = 0.02
@@ -47,15 +49,17 @@ class AdditiveMultiplicative(IidModel):
     """
 
     noise_std: Any = part_field()
-    gain: Any = part_field("a")
+    gain: Any = part_field(_GAIN)
     size: int = attrs.field(default=20, converter=as_size, kw_only=True)
 
     def __attrs_post_init__(self) -> None:
         check_constants(numbers=[self.gain], scales=[self.noise_std])
+        if self.gain is _GAIN:
+            keep_apart("a", "gain", self.noise_std)
 
-    @functools.cached_property
-    def parameters(self) -> tuple[str, ...]:
-        return toolkit.parameters_of([self.gain, self.noise_std])
+    @property
+    def _terms(self) -> list[toolkit.Part]:
+        return [self.gain, self.noise_std]
 
     def state_moments(self, y: Any, nodes: lf.Array, times: Any = None) -> lf.Moments:
         """Moments (M, t, 1) of X, given the sample."""
@@ -70,7 +74,7 @@ class AdditiveMultiplicative(IidModel):
             both[:, 0, present], both[:, 1, present] = law.hidden_moments(values[present])
             return both
 
-        both = Nodes.of(nodes, self.parameters).map(moments, _POINTS * len(values))
+        both = self._nodes(nodes).map(moments, _POINTS * len(values))
         return lf.Moments(both[:, 0, :, None], both[:, 1, :, None])
 
     def likelihood_ratio_cutoff(self, y: Any, confidence: float) -> lf.Cutoff:
@@ -107,7 +111,7 @@ class _UniformPlusGaussian(Law):
     def moments(self, *, noisy: bool) -> lf.Moments:
         return lf.Moments(self.gain / 2, self.gain**2 / 12 + noisy * self.std**2)
 
-    def sample(self, size: int, rng: np.random.Generator) -> Any:
+    def sample(self, size: tuple[int, int], rng: np.random.Generator) -> Any:
         return self.gain * rng.random(size) + self.std * rng.standard_normal(size)
 
     def hidden_moments(self, y: lf.Array) -> tuple[lf.Array, lf.Array]:

@@ -16,7 +16,7 @@ from leastfav_models.latent.quadrature import Rule, log_sum
 from leastfav_models.laws import Law, ShiftedNoise
 
 
-@attrs.frozen(eq=False, slots=False)
+@attrs.frozen(eq=False)
 class LatentVariable(LatentModel, IidModel):
     """Y = loc(X, ...) + |scale(X, ...)| × V, with X and V drawn anew for each observation.
 
@@ -33,12 +33,17 @@ class LatentVariable(LatentModel, IidModel):
     def integration_error(self, y: Any, nodes: lf.Array) -> lf.Array:
         """(M,): the estimated absolute error of `log_likelihood`."""
         sample = as_series(y)
-        law = _Mixture(self, Nodes.of(nodes, self.parameters))
+        law = _Mixture(self, self._nodes(nodes))
         return law.average(ShiftedNoise.log_density, sample[~np.isnan(sample)])[1]
+
+    def stacked_log_likelihood(self, samples: lf.Array, nodes: lf.Array) -> lf.Array:
+        """(B, K): each sample needs rules of its own."""
+        own = np.broadcast_to(nodes, (len(samples), *nodes.shape[1:]))
+        return np.array(list(map(self.log_likelihood, samples, own)))
 
     def state_moments(self, y: Any, nodes: lf.Array, times: Any = None) -> lf.Moments:
         """Moments (M, t, dimensions) of each observation's X, given the sample."""
-        sample, named = as_series(y), Nodes.of(nodes, self.parameters)
+        sample, named = as_series(y), self._nodes(nodes)
         chosen = sample[as_times(times, len(sample))]
 
         def posterior(values: lf.Array) -> lf.Array:
@@ -119,6 +124,6 @@ class _Mixture(Law):
         ratio, log_std = self.model._integrator.refine(compute, self.nodes, 1)[0].T[..., None]
         return lf.Moments(ratio * np.exp(log_std), np.exp(2 * log_std))
 
-    def sample(self, size: int, rng: np.random.Generator) -> Any:
-        points = self.model._integrator.sample(size, rng)
-        return self.model.given(points, self.nodes).sample(size, rng)
+    def sample(self, size: tuple[int, int], rng: np.random.Generator) -> Any:
+        points = self.model._integrator.sample(count := size[0] * size[1], rng)
+        return self.model.given(points, self.nodes).sample((1, count), rng).reshape(size)

@@ -1,7 +1,6 @@
 """What the two latent models share."""
 
 from collections.abc import Callable
-from functools import cached_property
 from typing import Any
 
 import attrs
@@ -9,11 +8,12 @@ import numpy as np
 
 import leastfav as lf
 from leastfav import toolkit
-from leastfav_models.functions import Function, function_or_part, parameters_of
-from leastfav_models.inputs import Nodes, as_size
+from leastfav_models.functions import Function, function_or_part
+from leastfav_models.inputs import Nodes, PartsModel, as_size, settle
 from leastfav_models.latent.quadrature import FEWEST_POINTS, Integrator, Rule, log_sum
 from leastfav_models.laws import ShiftedNoise
 from leastfav_models.noise import Noise, as_noise
+from leastfav_models.regression.curves import Curve
 
 OBSERVATIONS_AT_ONCE = 256
 
@@ -27,20 +27,12 @@ def _as_term(given: Any, name: str) -> Function | toolkit.Part:
     return function_or_part(given, name)
 
 
-def _as_loc(given: Any) -> Function | toolkit.Part:
-    return _as_term(given, "loc")
-
-
-def _as_scale(given: Any) -> Function | toolkit.Part:
-    return _as_term(given, "scale")
-
-
-@attrs.frozen(eq=False, slots=False)
-class LatentModel(lf.ParametricModel):
+@attrs.frozen(eq=False)
+class LatentModel(PartsModel):
     """The settings, and the law of Y given X."""
 
-    loc: Function | toolkit.Part = attrs.field(converter=_as_loc)
-    scale: Function | toolkit.Part = attrs.field(converter=_as_scale)
+    loc: Function | toolkit.Part = attrs.field(**lf.checks.checked(_as_term))
+    scale: Function | toolkit.Part = attrs.field(**lf.checks.checked(_as_term))
     latent: Any = "normal"
     noise: Any = "normal"
     latent_shape: Any = attrs.field(default=(), kw_only=True)
@@ -57,6 +49,13 @@ class LatentModel(lf.ParametricModel):
                 "Neither loc nor scale depends on the latent variable. Make one a function whose "
                 "first argument is x, as in lambda x, a: a * x, or the name of a registered curve."
             )
+        if all(isinstance(getattr(term, "function", None), Curve) for term in self._terms):
+            for name in self.loc.parameters:
+                if name in self.scale.parameters and self.scale.function.default_names:
+                    raise lf.InputError(
+                        f"The curves for loc and scale both call a parameter {name!r}. Rename "
+                        "those of scale, as leastfav.create(curve, parameters=[...]) does."
+                    )
         listed = isinstance(self.latent, list | tuple)
         given = self.latent if listed else [self.latent]
         shapes = (self.latent_shape or [()] * len(given)) if listed else [self.latent_shape]
@@ -71,12 +70,7 @@ class LatentModel(lf.ParametricModel):
         )
         cells = [OBSERVATIONS_AT_ONCE, integrator.max_points]
         lf.checks.within_memory(cells, "The integrand", "Lower max_points.")
-        object.__setattr__(self, "_noise", as_noise(self.noise, self.noise_shape))
-        object.__setattr__(self, "_integrator", integrator)
-
-    @cached_property
-    def parameters(self) -> tuple[str, ...]:
-        return parameters_of(self.loc, self.scale)
+        settle(self, _noise=as_noise(self.noise, self.noise_shape), _integrator=integrator)
 
     def given(self, points: lf.Array, nodes: Nodes, observations: int = 1) -> ShiftedNoise:
         """The law (M, observations or 1, q) of Y, given X at each of q points."""

@@ -17,7 +17,7 @@ from leastfav_models.laws import ShiftedNoise, log_product
 _CELLS_AT_ONCE = 4_000_000
 
 
-@attrs.frozen(eq=False, slots=False)
+@attrs.frozen(eq=False)
 class SharedLatent(LatentModel):
     """Y = loc(X, ...) + |scale(X, ...)| × V, with one X for the whole sample.
 
@@ -44,14 +44,14 @@ class SharedLatent(LatentModel):
     def state_moments(self, y: Any, nodes: lf.Array, times: Any = None) -> lf.Moments:
         """Moments (M, t, dimensions) of X, given the sample. They are the same at all times."""
         sample = as_series(y)
-        named, count = Nodes.of(nodes, self.parameters), len(as_times(times, len(sample)))
+        named, count = self._nodes(nodes), len(as_times(times, len(sample)))
         both = self._posterior(self._sample_joint(sample), named, len(sample))
         both = np.broadcast_to(both, (len(named), 2, count, both.shape[3]))
         return lf.Moments(both[:, 0], both[:, 1])
 
     def simulate(self, node: Any, rng: toolkit.Seed = None) -> lf.Array:
         """A sample of ``size`` observations, or of as many as loc or scale has rows."""
-        single, points = Nodes.single(node, self.parameters), self._integrator.rule(0).points
+        single, points = self._node(node), self._integrator.rule(0).points
         terms = (
             t.evaluate(points, single) for t in (self.loc, self.scale) if isinstance(t, Function)
         )
@@ -62,9 +62,9 @@ class SharedLatent(LatentModel):
         """A sample with the shape and the missing entries of ``y``."""
         sample, generator = as_series(y), lf.checks.as_generator(rng)
         point = self._integrator.sample(1, generator)
-        given = self.given(point, Nodes.single(node, self.parameters), len(sample))
+        given = self.given(point, self._node(node), len(sample))
         law = ShiftedNoise(given.loc[..., 0], given.scale[..., 0], self._noise)
-        drawn = law.sample(len(sample), generator)
+        drawn = law.sample((1, len(sample)), generator)
         return np.where(np.isnan(sample), np.nan, drawn).reshape(np.shape(y))
 
     def _evidence(self, y: Any, nodes: lf.Array) -> tuple[lf.Array, lf.Array]:
@@ -74,7 +74,7 @@ class SharedLatent(LatentModel):
     def _integrate(
         self, log_joint: Callable[[Rule, Nodes], lf.Array], nodes: lf.Array, cells: int
     ) -> tuple[lf.Array, lf.Array]:
-        named = Nodes.of(nodes, self.parameters)
+        named = self._nodes(nodes)
         return self._integrator.refine(lambda *at: log_sum(log_joint(*at)), named, cells)
 
     def _sample_joint(self, sample: lf.Array) -> Callable[[Rule, Nodes], lf.Array]:

@@ -60,6 +60,7 @@ class Curve:
 
     function: Any
     names: tuple[str, ...]
+    default_names: bool = False
 
     def __call__(self, x: Any, *values: Any, **named: Any) -> Any:
         return self.function(x, *values, *(named[name] for name in self.names[len(values) :]))
@@ -87,5 +88,7 @@ class Curve:
 
 def register_curves(registry: lf.Registrar) -> None:
     for function in CURVES:
-        curve = Curve(function, toolkit.argument_names(function, "function")[1:])
+        curve = Curve(
+            function, toolkit.argument_names(function, "function")[1:], default_names=True
+        )
         registry.add(function.__name__, curve.renamed)

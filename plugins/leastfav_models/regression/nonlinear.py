@@ -1,7 +1,5 @@
 """A curve with unknown coefficients, observed in independent noise."""
 
-import contextlib
-from functools import cached_property
 from typing import Any
 
 import attrs
@@ -10,50 +8,31 @@ import numpy as np
 import leastfav as lf
 from leastfav import toolkit
 from leastfav_models.cutoffs import regression_cutoff
-from leastfav_models.functions import Function, function_or_part, parameters_of
-from leastfav_models.independent.model import IndependentModel, broadcast_moments
-from leastfav_models.inputs import Nodes, check_constants
+from leastfav_models.functions import Function, function_or_part
+from leastfav_models.independent import rows
+from leastfav_models.independent.model import broadcast_moments, is_common_scale
+from leastfav_models.inputs import NO_NODE, Nodes, check_constants, keep_apart, scale_range, settle
 from leastfav_models.laws import ShiftedNoise
 from leastfav_models.noise import Noise, as_noise
+from leastfav_models.regressors import (
+    Columns,
+    Regressors,
+    as_regressors,
+    row_labels,
+    without_blanks,
+)
 
 _SIGMA = toolkit.Part.of("sigma", "noise_std")
 
 
-def _as_function(given: Any) -> Function:
-    return Function.of(given, "function")
-
-
-@lf.checks.keeping_labels
-def _as_x(given: Any) -> lf.Array:
-    return lf.checks.as_array(given, "x", ndim=(1, 2))
-
-
-@lf.checks.keeping_labels
-def _as_noise_std(given: Any) -> Function | toolkit.Part:
-    return function_or_part(given, "noise_std")
-
-
-@lf.checks.keeping_labels
-def _as_weights(given: Any) -> lf.Array | None:
-    if given is None:
-        return None
-    weights = lf.checks.as_array(given, "weights", ndim=1)
-    if weights.min() <= 0:
-        raise lf.InputError(
-            f"weights must be positive, but one is {weights.min():g}. "
-            "To leave an observation out, make it NaN in y."
-        )
-    return weights
-
-
 @attrs.frozen(eq=False)
-class NonlinearRegression(IndependentModel):
+class NonlinearRegression(rows.RowModel):
     """Y = function(x, ...) + noise_std / sqrt(weights) × V, with independent draws V of ``noise``.
 
     ``function`` is written as for scipy.optimize.curve_fit, or is a registered name. ``noise_std``
     is a number, one number for each observation, a parameter's name, or a function of parameters
     whose first argument may be x. It multiplies ``noise``, so it is the standard deviation only if
-    that has variance 1.
+    that has variance 1. ``x`` is an array, or a table that is read as ``x["u"]`` or ``x.u``.
 
     >>> model = NonlinearRegression(lambda x, a, b: a * x**b, [1, 2, 4])
     >>> model.parameters
@@ -62,126 +41,127 @@ class NonlinearRegression(IndependentModel):
     [[9.0]]
     """
 
-    labels: dict[str, toolkit.Labels] = attrs.field(factory=dict, init=False, repr=False)
-    function: Function = attrs.field(converter=_as_function)
-    x: lf.Array = attrs.field(converter=_as_x, repr=False)  # type: ignore[misc]
-    noise_std: Function | toolkit.Part = attrs.field(default=_SIGMA, converter=_as_noise_std)  # type: ignore[misc]
-    weights: lf.Array | None = attrs.field(
-        default=None,
-        converter=_as_weights,  # type: ignore[misc]
-        kw_only=True,
-        repr=False,
+    function: Function = attrs.field(**lf.checks.checked(Function.of))
+    x: Any = attrs.field(repr=False)
+    noise_std: Any = attrs.field(
+        default=_SIGMA, **lf.checks.checked(function_or_part, missing=True)
     )
+    weights: Any = attrs.field(default=None, kw_only=True, repr=False)
     noise: Any = attrs.field(default="normal", kw_only=True)
     noise_shape: Any = attrs.field(default=(), kw_only=True)
     _noise: Noise = attrs.field(init=False, repr=False)
+    _rows: lf.checks.Axis = attrs.field(init=False, repr=False)
+    _weights: toolkit.Part = attrs.field(init=False, repr=False)
 
     def __attrs_post_init__(self) -> None:
-        object.__setattr__(self, "_noise", as_noise(self.noise, self.noise_shape))
-        if isinstance(self.noise_std, toolkit.Part) and not self._listed_std:
-            check_constants(scales=[self.noise_std])
+        weights = rows.constant(1.0 if self.weights is None else self.weights, "weights")
+        terms = {"noise_std": self.noise_std, "weights": weights}
+        axis, terms = rows.align(terms, x=row_labels(self.x))
+        std, weights = terms.values()
+        rows.require_entries(weights, weights.source > 0, "positive")
+        if rows.is_listed(std):
+            rows.require_entries(std, std.source > 0, "positive")
+        elif isinstance(std, toolkit.Part):
+            check_constants(scales=[std])
+        if std is _SIGMA:
+            keep_apart("sigma", "noise_std", self.function)
+        for name in set(std.parameters) & set(self.function.optional):
+            raise lf.InputError(
+                f"{name!r} is a parameter of noise_std, and has a default in function. Rename one "
+                "of the two, or remove the default if they are the same."
+            )
+        settle(
+            self,
+            x=as_regressors(self.x, "x"),
+            noise_std=std,
+            weights=None if self.weights is None else weights.source,
+            _weights=weights,
+            _rows=axis,
+            _noise=as_noise(self.noise, self.noise_shape),
+        )
 
-    @cached_property
-    def parameters(self) -> tuple[str, ...]:
-        return parameters_of(self.function, self.noise_std)
+    @property
+    def _terms(self) -> list[rows.Term]:
+        return [self.function, self.noise_std]
 
     def check_sample(self, y: Any, nodes: lf.Array) -> None:
-        lf.checks.same_order(self.labels | {"y": lf.checks.labels_of(y)})
+        if isinstance(self.noise_std, Function):
+            present = self._values(y)[1]
+            some = self._nodes(nodes[:: max(len(nodes) // 8, 1)])
+            with np.errstate(all="ignore"):
+                exact = (rows.row_values(self.noise_std, self.x, some, present) == 0).all(axis=0)
+            if exact.any() and not exact.all():
+                raise lf.InputError(
+                    f"noise_std is 0 in row {present.nonzero()[0][exact.argmax()]}, so y has no "
+                    "density. Add a floor to it, or make y NaN there to skip the row."
+                )
 
     def predict(self, y: Any, nodes: lf.Array, at: Any, *, noisy: bool = True) -> lf.Moments:
         """Moments (M, k) at the new x ``at``: of the curve, or of new observations of weight 1."""
-        ordered = lf.checks.by_name(at, self.labels["x"].columns, "at")
-        x = np.atleast_1d(lf.checks.as_array(ordered, "at", copy=False))
-        if self.x.ndim == 1 and x.shape[1:] == (1,):
-            x = x[:, 0]
-        if x.ndim != self.x.ndim or (x.ndim == 2 and not np.equal(x.shape, self.x.shape).any()):
-            raise lf.InputError(
-                f"at must be laid out like x, whose shape is {self.x.shape}, but has {x.shape}."
-            )
-        if noisy and self._listed_std:
-            raise lf.InputError(
-                "noise_std is given for each observation, so it is unknown at new x. "
-                "Pass noisy=False, or make noise_std a function of x."
-            )
-        named = Nodes.of(nodes, self.parameters)
+        x = as_regressors(at, "at", like=self.x)
 
         def moments(chunk: Nodes) -> lf.Array:
-            scale = self._scale(x, chunk) if noisy else np.zeros((1, 1))
-            found = ShiftedNoise(self._mean(x, chunk), scale, self._noise).moments(noisy=noisy)
-            count = max(found.mean.shape[1], len(x) if x.ndim == 1 else 1)
-            full = broadcast_moments(found, (len(chunk), count))
+            mean = rows.defined_values(self.function, x, chunk, None)
+            scale = self._scale(x, chunk, None) if noisy else np.zeros((1, 1))
+            found = ShiftedNoise(mean, scale, self._noise).moments(noisy=noisy)
+            full = broadcast_moments(found, (len(chunk), rows.row_count(x, found.mean)))
             return np.stack([full.mean, full.variance], axis=1)
 
-        both = named.map(moments, x.size)
+        both = self._nodes(nodes).map(moments, max(x.shape))
         interval = self._noise.interval if noisy else toolkit.normal_interval
         return lf.Moments(both[:, 0], both[:, 1], interval)
+
+    def least_squares(self, y: Any) -> toolkit.LeastSquares | None:
+        """The likelihood as a sum of squares, if it is one."""
+        if not is_common_scale(self.noise_std, self.function, self._noise):
+            return None
+        values, present = self._values(y)
+        scale = next(iter(self.noise_std.parameters), None)
+        at_one = NO_NODE if scale is None else Nodes(np.ones((1, 1)), [scale])
+        unit = self._scale(self.x, at_one, present) * self._noise.mean_and_std()[1]
+        parameters = self.parameters
+
+        def residuals(nodes: lf.Array) -> lf.Array:
+            mean = rows.row_values(self.function, self.x, Nodes(nodes, parameters), present)
+            return (values - mean) / unit
+
+        return toolkit.LeastSquares(residuals, scale, self._is_linear(present))
+
+    def suggested_ranges(self, y: Any) -> dict[str, Any]:
+        """For a ``noise_std`` that is a bare name."""
+        name = getattr(self.noise_std, "source", None)
+        if not isinstance(name, str) or name in self.function.parameters:
+            return {}
+        return {name: scale_range(self._values(y)[0], np.nanmedian(self._weights.source) ** 0.5)}
 
     def likelihood_ratio_cutoff(self, y: Any, confidence: float) -> lf.Cutoff | None:
         """Exact for a Gaussian linear regression, and otherwise a small-sample approximation."""
         means, scales = len(self.function.parameters), len(self.noise_std.parameters)
         common = isinstance(self.noise_std, toolkit.Part) or not scales
         scales = min(scales, 1) if common else max(len(self.parameters) - means, 1)
-        linear = common and (not means or self.function.is_affine(self.x))
+        linear = common and self._is_linear(self._values(y)[1])
         return regression_cutoff(
             y, confidence, self._noise, means=means, scales=scales, linear=linear
         )
 
-    @property
-    def _listed_std(self) -> bool:
-        source = getattr(self.noise_std, "source", None)
-        return isinstance(source, np.ndarray) and source.size > 1
+    def _is_linear(self, present: toolkit.Mask) -> bool:
+        x = without_blanks(self.x, present)[0]
+        return not self.function.parameters or self.function.is_affine(x)
 
-    def _size(self, node: Nodes) -> int:
-        return len(self.x) if self.x.ndim == 1 else self._mean(self.x, node).shape[1]
+    def _blank_sample(self, node: Nodes) -> lf.Array:
+        count = len(self.x)
+        if not isinstance(self.x, Columns) and self.x.ndim == 2:
+            with np.errstate(all="ignore"):
+                count = rows.row_count(self.x, rows.row_values(self.function, self.x, node, None))
+        return rows.blank_sample(count, self.x, self.noise_std, self._weights)
 
     def _law(self, nodes: Nodes, present: toolkit.Mask) -> ShiftedNoise:
-        mean, scale = self._mean(self.x, nodes), self._scale(self.x, nodes)
-        count = len(present)
-        lengths = {"function's result": mean.shape[1], "noise_std": scale.shape[1]}
-        lengths = {name: length for name, length in lengths.items() if length > 1}
-        if self.weights is not None:
-            lengths["weights"] = len(self.weights)
-        if mean.shape[1] == 1 and count not in self.x.shape:
-            lengths["x"] = len(self.x)
-        for name, length in lengths.items():
-            if length != count:
-                raise lf.InputError(f"y has {count} values, but {name} has {length}. Match them.")
-        if self.weights is not None:
-            scale = scale / np.sqrt(self.weights)
-        if not present.all():
-            mean, scale = (a[:, present] if a.shape[1] == count else a for a in (mean, scale))
-        return ShiftedNoise(mean, scale, self._noise)
+        mean = rows.defined_values(self.function, self.x, nodes, present)
+        return ShiftedNoise(mean, self._scale(self.x, nodes, present), self._noise)
 
-    def _mean(self, x: lf.Array, nodes: Nodes) -> lf.Array:
-        mean = _one_each(self.function, x, nodes)
-        if (undefined := np.isnan(mean).any(axis=1)).any():
-            # Overflow makes NaN of forms such as exp(z) / (1 + exp(z)), and a wider float mends it.
-            wide: Any = nodes.values[undefined].astype(np.longdouble)
-            mean = mean.copy()
-            with contextlib.suppress(lf.InputError):  # not every function takes such numbers
-                mean[undefined] = _one_each(self.function, x, Nodes(wide, nodes.parameters))
-            nodes.require(mean == mean, "function is NaN")
-        return mean
-
-    def _scale(self, x: lf.Array, nodes: Nodes) -> lf.Array:
-        if isinstance(self.noise_std, Function):
-            scale = _one_each(self.noise_std, x, nodes)
-        elif self._listed_std:
-            scale = nodes.evaluate(self.noise_std).reshape(1, -1)
-        else:
-            scale = nodes.column(self.noise_std, "Use weights, or make x its first argument.")
+    def _scale(self, x: Regressors, nodes: Nodes, present: toolkit.Mask | None) -> lf.Array:
+        scale = rows.row_values(self.noise_std, x, nodes, present)
         nodes.require((scale >= 0) & (scale < np.inf), "noise_std is negative or not finite")
-        return scale
-
-
-def _one_each(function: Function, x: lf.Array, nodes: Nodes) -> lf.Array:
-    values = function.evaluate(x, nodes)
-    flat = values.reshape(len(values), -1)
-    if flat.shape[1] not in (1, *values.shape[1:]):
-        raise lf.InputError(
-            f"{function.name} must return one number for each observation, "
-            f"but it returns the shape {values.shape[1:]}."
-        )
-    if flat.shape[1] == 1 < len(x) and x.ndim == 1:
-        return np.broadcast_to(flat, (len(flat), len(x)))
-    return flat
+        if present is None or self.weights is None:
+            return scale
+        return scale / np.sqrt(rows.row_values(self._weights, x, nodes, present))

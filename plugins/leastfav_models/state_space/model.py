@@ -2,7 +2,6 @@
 
 # ruff: noqa: RUF009 - part_field returns an attrs field, not a shared default
 
-from functools import cached_property
 from typing import Any
 
 import attrs
@@ -10,13 +9,28 @@ import numpy as np
 
 import leastfav as lf
 from leastfav import toolkit
-from leastfav_models.inputs import Nodes, as_size, part_field
+from leastfav_models.inputs import Nodes, as_size, part_field, scale_range, settle
+from leastfav_models.state_space.axes import Axes, align
 from leastfav_models.state_space.kalman import shapes
-from leastfav_models.state_space.kalman.model import KalmanModel, as_sample
-from leastfav_models.state_space.kalman.starts import require_fair_diffuse_start, stationary_start
+from leastfav_models.state_space.kalman.model import KalmanModel
+from leastfav_models.state_space.kalman.starts import stationary_start
 from leastfav_models.state_space.kalman.systems import Dynamics, Systems
 
 _STARTS = ("diffuse", "stationary")
+
+
+def _part_field(default: Any = attrs.NOTHING, *, missing: bool = False) -> Any:
+    """A part that may change with time. A `toolkit.Part` keeps the labels of two axes only."""
+
+    def convert(given: Any, model: Any, field: Any) -> toolkit.Part | None:
+        if given is None and default is None:
+            return None
+        if getattr(given, "ndim", 0) == 3:
+            model._steps[field.name] = lf.checks.labels_of(given[:, 0, 0]).index
+        return toolkit.Part.of(given, field.name, missing=missing)
+
+    converter = attrs.Converter(convert, takes_self=True, takes_field=True)
+    return attrs.field(default=default, converter=converter)
 
 
 def _as_start(given: Any) -> toolkit.Part | str:
@@ -52,18 +66,21 @@ class StateSpace(KalmanModel):
     [[[2.0]]]
     """
 
-    transition: Any = part_field()
-    process_cov: Any = part_field(None)
-    process_std: Any = part_field(None)
-    state_offset: Any = part_field(0.0)
-    observation: Any = part_field(1.0)
-    noise_cov: Any = part_field(None)
-    noise_std: Any = part_field(None)
-    observation_offset: Any = part_field(0.0)
+    _steps: dict[str, Any] = attrs.field(factory=dict, init=False, repr=False)
+    transition: Any = _part_field()
+    process_cov: Any = _part_field(None)
+    process_std: Any = _part_field(None)
+    state_offset: Any = _part_field(0.0)
+    observation: Any = _part_field(1.0, missing=True)
+    noise_cov: Any = _part_field(None, missing=True)
+    noise_std: Any = _part_field(None, missing=True)
+    observation_offset: Any = _part_field(0.0, missing=True)
     initial_mean: Any = part_field(None)
     initial_cov: toolkit.Part | str = attrs.field(default="diffuse", converter=_as_start)
     diffuse_states: tuple[int, ...] = attrs.field(default=(), converter=_as_positions)
     size: int | None = attrs.field(default=None, converter=attrs.converters.optional(as_size))
+    _axes: Axes = attrs.field(init=False, repr=False)
+    _unknown: toolkit.Mask | None = attrs.field(default=None, init=False, repr=False)
 
     def __attrs_post_init__(self) -> None:
         for noise in ("process", "noise"):
@@ -71,43 +88,49 @@ class StateSpace(KalmanModel):
                 raise lf.InputError(
                     f"Give exactly one of {noise}_cov and {noise}_std. Use 0 for no noise."
                 )
+        given = {part.name: part for part in self._terms}
+        axes, parts = align(given, self._steps, numbered=bool(self.diffuse_states))
+        for name, part in parts.items():
+            if isinstance(part.source, np.ndarray) and np.isnan(part.source).any():
+                unknown = _unknown_steps(part, timed=name in axes.steps)
+                if self._unknown is not None:
+                    steps = min(len(unknown), len(self._unknown))
+                    unknown = unknown[:steps] | self._unknown[:steps]
+                parts[name] = attrs.evolve(part, source=np.nan_to_num(part.source))
+                settle(self, _unknown=unknown)
+        settle(self, _axes=axes, **parts)
         for part in (self.process_cov, self.noise_cov, self.initial_cov):
             if isinstance(part, toolkit.Part) and isinstance(values := part.source, np.ndarray):
-                scalars = values.ndim < 2 or values.shape[-1] == 1
-                lf.checks.as_covariance(values.reshape(-1, 1, 1) if scalars else values, part.name)
+                steps = values.ndim == 1 or values.shape[1:] == (1,)
+                lf.checks.as_covariance(values.reshape(-1, 1, 1) if steps else values, part.name)
         for part in (self.process_std, self.noise_std):
             if part is not None and isinstance(part.source, np.ndarray):
                 lf.checks.as_number(part.source.min(), part.name, at_least=0)
-        lf.checks.same_order(self.labels)
         if not self.parameters:
             self.linear_system()
 
-    @cached_property
-    def parameters(self) -> tuple[str, ...]:
-        return toolkit.parameters_of(self._parts)
-
     def check_sample(self, y: Any, nodes: lf.Array) -> None:
-        lf.checks.same_order(self.labels | {"y": lf.checks.labels_of(y)})
         diffuse = self.diffuse_states or self.initial_cov == "diffuse"
         if diffuse and (self.transition.parameters or self.observation.parameters):
-            sample = as_sample(y)
-            count = min(len(nodes), max(2, min(256, 2_000_000 // len(sample))))
-            some = Nodes.of(
-                nodes[np.linspace(0, len(nodes) - 1, count, dtype=int)], self.parameters
-            )
-            with np.errstate(all="ignore"):
-                require_fair_diffuse_start(self._systems(some), sample, some)
+            super().check_sample(y, nodes)
 
-    @property
-    def _parts(self) -> list[toolkit.Part]:
-        return [
-            part for part in attrs.astuple(self, recurse=False) if isinstance(part, toolkit.Part)
-        ]
-
-    @property
-    def labels(self) -> dict[str, toolkit.Labels]:
-        """Those of each part that was given as a pandas object."""
-        return {part.name: part.labels for part in self._parts}
+    def suggested_ranges(self, y: Any) -> dict[str, Any]:
+        """For standard deviations and variances that are bare names."""
+        low, high, scale = scale_range(self._sample(y))
+        gains = (
+            np.abs(self.observation.source)
+            if isinstance(self.observation.source, np.ndarray)
+            else 0
+        )
+        ranges = {}
+        for noise, gain in ("noise", 1), ("process", np.max(gains)):
+            for form, power in ("std", 1), ("cov", 2):
+                ends = ((low / gain) ** power, (high / gain) ** power, scale) if gain else None
+                part = getattr(self, f"{noise}_{form}")
+                ranges |= dict.fromkeys(
+                    _bare_names(part, diagonal=form == "cov") if ends else (), ends
+                )
+        return ranges
 
     def _systems(self, nodes: Nodes) -> Systems:
         transition = _finite(self.transition, nodes)
@@ -144,9 +167,30 @@ class StateSpace(KalmanModel):
         return Systems(dynamics, mean, cov, diffuse)
 
 
+def _bare_names(part: toolkit.Part | None, *, diagonal: bool) -> list[str]:
+    entries = [] if part is None else part.source if isinstance(part.source, tuple) else [part]
+    if diagonal:
+        entries = [e.source[i] if isinstance(e.source, tuple) else e for i, e in enumerate(entries)]
+    return [entry.source for entry in entries if isinstance(entry.source, str)]
+
+
+def _unknown_steps(part: toolkit.Part, *, timed: bool) -> toolkit.Mask:
+    """(T, k or 1): the readings whose entries in a constant part are NaN."""
+    blank = np.isnan(np.asarray(part.source))
+    matrix = part.name in ("observation", "noise_cov")
+    if blank.ndim == 1 and timed:
+        return blank[:, None]
+    if blank.ndim != 2 + matrix:
+        lf.checks.as_array(part.source, part.name)  # only a part that changes with time has steps
+    if part.name == "noise_cov":
+        own = np.diagonal(blank, axis1=1, axis2=2)
+        return np.asarray(own | (blank & ~own[:, None]).any(axis=2))
+    return np.asarray(blank.any(axis=2) if matrix else blank)
+
+
 def _finite(part: toolkit.Part, nodes: Nodes) -> lf.Array:
     values = nodes.evaluate(part)
-    if part.parameters:
+    if not isinstance(part.source, np.ndarray):
         nodes.require(np.isfinite(values), f"{part.name} is not finite")
     return values
 

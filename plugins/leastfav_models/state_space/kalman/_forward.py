@@ -37,7 +37,7 @@ def run(
     starts: Any,
     histories: Any,
     slots: Any,
-    outcomes: Any,
+    finals: Any,
     scratch: Any,
 ) -> None:
     """Filter ``y`` (T, k) for each block of nodes; `filtering` describes the tuples.
@@ -52,7 +52,7 @@ def run(
         transition, process_cov, state_offset, observation, noise_cov, offset = system
         _, innovations, covs, gains, weights, loadings, effects, past_knowledge = history
         state, state_cov = block(starts, b)
-        totals, loading, largest, heights, knowledge = block(outcomes, b)
+        totals, loading, largest, heights, knowledge = block(finals, b)
         scalar = k == len(state) == len(state_offset) == len(offset) == 1
         total, product = spread(0.0), spread(1.0)
         t, diffuse = 0, len(loading) > 0

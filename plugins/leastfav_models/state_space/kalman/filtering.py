@@ -15,7 +15,7 @@ import leastfav as lf
 from leastfav_models.inputs import Nodes, slices
 from leastfav_models.noise import LOG_SQRT_2PI
 from leastfav_models.state_space.kalman import WIDTH
-from leastfav_models.state_space.kalman.starts import Start, split_start
+from leastfav_models.state_space.kalman.starts import SplitStart, split_start
 from leastfav_models.state_space.kalman.systems import Dynamics, Systems
 
 _GROUP_CELLS = 500_000
@@ -37,7 +37,7 @@ class History(NamedTuple):
     knowledge: lf.Array  # (T, d, d + 3), after the step's observations
 
 
-class Outcome(NamedTuple):
+class Final(NamedTuple):
     """What the filter ends with, blocked. `_diffuse` explains all but the first."""
 
     totals: lf.Array  # (3,): −2 log L less its constant; impossible and noiseless observations
@@ -65,13 +65,13 @@ class Filtered:
     dynamics: Dynamics
     history: History
     slots: Any
-    outcome: Outcome
+    final: Final
 
     def log_likelihood(self) -> lf.Array:
-        total, impossible, _ = self._unblock(self.outcome.totals).T
-        if not self.outcome.knowledge[:, :, -1].all():
+        total, impossible, _ = self._unblock(self.final.totals).T
+        if not (self.burn or self.final.knowledge[:, :, -1].all()):
             # The convention for an undetermined start needs orthonormal equations.
-            knowledge = self._unblock(self.outcome.knowledge)
+            knowledge = self._unblock(self.final.knowledge)
             rows, absent = knowledge[..., 1:-2], 1 - knowledge[..., -1:]
             total = total + np.linalg.slogdet(rows @ rows.mT + np.eye(rows.shape[1]) * absent)[1]
         count = np.count_nonzero(~np.isnan(self.y[self.burn :]))
@@ -90,7 +90,7 @@ class Filtered:
         ]
         innovations = self.history.innovations[:, times, channels]
         residuals = self._unblock(np.where(weights > 0, innovations * np.sqrt(weights), np.nan))
-        residuals[self._unblock(self.outcome.totals)[:, 1] > 0] = np.inf
+        residuals[self._unblock(self.final.totals)[:, 1] > 0] = np.inf
         return residuals
 
     def filtered_moments(self, times: Any) -> lf.Array:
@@ -124,7 +124,7 @@ class Filtered:
         places[places == 0] = np.arange(count := np.count_nonzero(places == 0))
         moments = np.empty((blocks, 2, count, readout.shape[2], WIDTH))
         transposed = self.dynamics.transition.swapaxes(2, 3).copy()
-        given = transposed, self.dynamics.observation, readout, self.outcome.knowledge, moments
+        given = transposed, self.dynamics.observation, readout, self.final.knowledge, moments
         shapes = [1 + d, size], [size, size], [1 + d], [1 + d], [size], [size], [n, n], [n, n]
         scratch = tuple(np.zeros((blocks, *shape, WIDTH)) for shape in shapes)
         _backward.run(self.y, places, smooth, given, tuple(self.history), self.slots, scratch)
@@ -139,7 +139,7 @@ class Filtered:
         return rows.reshape(len(rows) * WIDTH, *rows.shape[2:])[: len(self.nodes)]
 
     def _determined(self, moments: lf.Array) -> lf.Array:
-        if not self.outcome.knowledge[:, :, -1].all():
+        if not self.final.knowledge[:, :, -1].all():
             self.nodes.require(
                 moments[:, 1] != np.inf,
                 "y does not determine the diffuse start, so the answer has an infinite variance",
@@ -148,7 +148,7 @@ class Filtered:
         return moments
 
     def _require_density(self, defined: Any = True) -> None:
-        _, impossible, noiseless = self._unblock(self.outcome.totals).T
+        _, impossible, noiseless = self._unblock(self.final.totals).T
         self.nodes.require(
             defined & ((noiseless == 0) | (impossible > 0)),
             "y has no density, because the variance of an observation is zero, overflows, or is "
@@ -192,7 +192,7 @@ def _filter(
     changes: Any,
     burn: int,
     systems: Systems,
-    start: Start,
+    start: SplitStart,
     nodes: Nodes,
     rows: slice,
     *,
@@ -226,19 +226,19 @@ def _filter(
     )
     slots = np.empty((blocks, kept[1]), dtype=np.int64)
     shapes = [3], [d, size], [d, size], [d], [d, d + 3]
-    outcome = Outcome(*(np.zeros((blocks, *shape, WIDTH)) for shape in shapes))
+    final = Final(*(np.zeros((blocks, *shape, WIDTH)) for shape in shapes))
     for unknown, state in enumerate(start.states):
-        outcome.loading[:, unknown, k + state] = 1
+        final.loading[:, unknown, k + state] = 1
         if state not in systems.diffuse:
-            outcome.knowledge[:, unknown, [1 + unknown, -1]] = 1
-            outcome.knowledge[:, unknown, -2] = blocked(start.excess[:, state])
+            final.knowledge[:, unknown, [1 + unknown, -1]] = 1
+            final.knowledge[:, unknown, -2] = blocked(start.excess[:, state])
     dynamics = Dynamics(*map(blocked, systems.dynamics))
     starts = blocked(systems.initial_mean, blocks), blocked(start.cov, blocks)
     sizes = [n, n], [n, n], [size], [k], [k], [1 + d], [1 + d]
     scratch = tuple(np.zeros((1, *shape, WIDTH)) for shape in sizes)
-    arrays = tuple(dynamics), starts, tuple(history), slots, tuple(outcome), scratch
+    arrays = tuple(dynamics), starts, tuple(history), slots, tuple(final), scratch
     _forward.run(y, changes, burn, purpose is Purpose.SMOOTHING, *arrays)
-    return Filtered(y, burn, group, dynamics, history, slots, outcome)
+    return Filtered(y, burn, group, dynamics, history, slots, final)
 
 
 def _nodes_first(blocked: lf.Array) -> lf.Array:

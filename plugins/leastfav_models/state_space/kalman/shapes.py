@@ -58,8 +58,9 @@ def check_covariances(covs: lf.Array, name: str, nodes: Nodes) -> lf.Array:
         return covs
     std = np.sqrt(variances)
     unit = np.where(std > 0, std, 1e-4 * std.max(axis=-1, keepdims=True) + 1e-150)
-    correlations = covs / unit[..., None] / unit[..., None, :]
-    nodes.require(np.abs(correlations - correlations.mT) <= 1e-6, f"{name} is not symmetric")
-    smallest = np.linalg.eigvalsh(correlations)[..., 0]
-    nodes.require(smallest >= -1e-7, f"{name} is not positive semidefinite")
+    asymmetric, indefinite = lf.checks.covariance_faults(
+        covs / unit[..., None] / unit[..., None, :]
+    )
+    nodes.require(~asymmetric, f"{name} is not symmetric")
+    nodes.require(~indefinite, f"{name} is not positive semidefinite")
     return (covs + covs.mT) / 2

@@ -14,7 +14,7 @@ _VAGUE = 1e3
 """An initial variance this many times what the noises suggest would cost the smoother digits."""
 
 
-class Start(NamedTuple):
+class SplitStart(NamedTuple):
     """A moderate covariance for the filter, and the ``states`` that have an unknown added."""
 
     cov: lf.Array
@@ -23,7 +23,7 @@ class Start(NamedTuple):
     """(M or 1, n): the variance of that unknown, for states that are not diffuse."""
 
 
-def split_start(systems: Systems) -> Start:
+def split_start(systems: Systems) -> SplitStart:
     """Hand infinite and huge initial variances to `_diffuse`, where they cost no accuracy.
 
     Such states keep a variance of the size that the noises suggest. From an exactly known start
@@ -31,7 +31,7 @@ def split_start(systems: Systems) -> Start:
     """
     cov, n = systems.initial_cov, systems.states
     if n == 1 and not systems.diffuse:  # a single variance never cancels
-        return Start(cov, (), cov[:, 0])
+        return SplitStart(cov, (), cov[:, 0])
     natural, given = _natural_variances(systems.dynamics), np.diagonal(cov, axis1=1, axis2=2)
     vague = (given > _VAGUE * natural) & (np.count_nonzero(cov, axis=2) == 1)
     vague &= (vague & (natural > 0)).any(axis=1, keepdims=True)
@@ -39,7 +39,7 @@ def split_start(systems: Systems) -> Start:
     replaced = vague | [state in systems.diffuse for state in range(n)]
     kept = ~(replaced[:, None] | replaced[..., None])
     moderate = kept * cov + np.where(replaced, natural, 0)[:, None] * np.eye(n)
-    return Start(moderate, states, np.where(vague, given - natural, 0))
+    return SplitStart(moderate, states, np.where(vague, given - natural, 0))
 
 
 def _natural_variances(dynamics: Dynamics) -> lf.Array:
@@ -81,11 +81,12 @@ def stationary_start(
     return offset, (cov + cov.mT) / 2
 
 
-def require_fair_diffuse_start(systems: Systems, y: lf.Array, nodes: Nodes) -> None:
+def require_fair_diffuse_start(systems: Systems, y: lf.Array, nodes: Nodes, burn: int) -> None:
     """Refuse a diffuse start that favours some nodes whatever the data say.
 
     The diffuse likelihood holds -log |det X|, where X takes the diffuse states to the observations
     that resolve them. It has a pole wherever X is singular, as where an AR(2) is an AR(1).
+    The first ``burn`` steps are not in the likelihood, and neither is their share of that term.
     """
     systems.check_sample(y)
     transition, observation = systems.dynamics.transition, systems.dynamics.observation
@@ -102,7 +103,7 @@ def require_fair_diffuse_start(systems: Systems, y: lf.Array, nodes: Nodes) -> N
             resolves = length > 1e-7 * np.linalg.norm(row, axis=(1, 2))
             direction = new[resolves] / length[resolves, None, None]
             unresolved[resolves] -= direction.mT @ direction
-            bonus[resolves] -= np.log(length[resolves])
+            bonus[resolves] -= (time >= burn) * np.log(length[resolves])
             resolved += resolves
             idle = 0 if resolves.any() else idle + 1
         if resolved.min() == size or idle > systems.states * systems.channels:
@@ -114,5 +115,6 @@ def require_fair_diffuse_start(systems: Systems, y: lf.Array, nodes: Nodes) -> N
             "The diffuse start would decide the estimate: whatever the data, it raises the "
             f"log-likelihood by {np.ptp(bonus):.3g}",
             "To estimate transition or observation here, give initial_cov as a covariance or as "
-            '"stationary", list only trends in diffuse_states, or drop missing steps at the start.',
+            '"stationary", list only trends in diffuse_states, or drop missing steps at the start. '
+            "In statsmodels, pass use_exact_diffuse=False, which conditions on the first steps.",
         )

@@ -1,10 +1,11 @@
 """Linear systems at many nodes, in the shapes that the filter takes."""
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
 import leastfav as lf
+from leastfav import toolkit
 
 
 class Dynamics(NamedTuple):
@@ -34,6 +35,12 @@ class Systems(NamedTuple):
     def channels(self) -> int:
         return int(self.dynamics.observation.shape[2])
 
+    def take(self, rows: Any) -> "Systems":
+        """At some of the nodes."""
+        parts = *self.dynamics, self.initial_mean, self.initial_cov
+        *dynamics, mean, cov = (part[rows] if len(part) > 1 else part for part in parts)
+        return Systems(Dynamics(*dynamics), mean, cov, self.diffuse)
+
     def check_sample(self, y: lf.Array) -> None:
         """Refuse a sample (T, k) that these systems cannot have produced."""
         if y.shape[1] != self.channels:
@@ -51,23 +58,17 @@ class Systems(NamedTuple):
                 )
 
 
-def simulate(system: lf.LinearSystem, steps: int, rng: np.random.Generator) -> lf.Array:
-    """A series (steps, k). Diffuse states start at their ``initial_mean``."""
+def simulate(system: lf.LinearSystem, count: int, steps: int, rng: np.random.Generator) -> lf.Array:
+    """Series (count, steps, k). Diffuse states start at their ``initial_mean``."""
 
-    def draw(cov: lf.Array, count: int) -> lf.Array:
-        # Factorising the correlations keeps channels in small units beside ones in large units.
-        cov = cov[:count]
-        std = np.sqrt(np.maximum(np.diagonal(cov, axis1=1, axis2=2), 0))
-        unit = np.where(std > 0, std, 1)
-        values, vectors = np.linalg.eigh(cov / unit[:, None] / unit[..., None])
-        shocks = np.sqrt(np.maximum(values, 0)) * rng.standard_normal((count, std.shape[1]))
-        return np.asarray(std * (vectors @ shocks[..., None])[..., 0])
+    def draw(cov: lf.Array, length: int) -> lf.Array:
+        shocks = rng.standard_normal((length, count, cov.shape[-1]))
+        return shocks @ toolkit.square_root(cov[:length]).mT
 
     state = system.initial_mean + draw(system.initial_cov[None], 1)[0]
-    pushes = system.state_offset[:steps] + draw(system.process_cov, steps)
-    transitions = np.broadcast_to(system.transition[:steps], (steps, len(state), len(state)))
-    states = np.empty((steps, len(state)))
-    for t, (transition, push) in enumerate(zip(transitions, pushes, strict=True)):
-        states[t], state = state, transition.dot(state) + push
-    signal = (system.observation[:steps] @ states[..., None])[..., 0]
-    return np.asarray(signal + system.observation_offset[:steps] + draw(system.noise_cov, steps))
+    states = system.state_offset[:steps, None] + draw(system.process_cov, steps)
+    transitions = np.broadcast_to(system.transition[:steps].mT, (steps, *system.initial_cov.shape))
+    for transition, push in zip(transitions, states, strict=True):
+        push[:], state = state, state.dot(transition) + push
+    signal = states @ system.observation[:steps].mT + system.observation_offset[:steps, None]
+    return (signal + draw(system.noise_cov, steps)).swapaxes(0, 1)

@@ -1,0 +1,166 @@
+"""Independent observations that each have inputs of their own."""
+
+import contextlib
+from collections.abc import Mapping
+from typing import TYPE_CHECKING, Any
+
+import attrs
+import numpy as np
+
+import leastfav as lf
+from leastfav import toolkit
+from leastfav_models.functions import Function
+from leastfav_models.independent.model import IndependentModel
+from leastfav_models.inputs import Nodes
+from leastfav_models.regressors import Columns, Regressors, blank_entry, blank_rows, without_blanks
+
+Term = Function | toolkit.Part
+
+
+class RowModel(IndependentModel):
+    """Its arguments may list a value for each row of y, which may be blank where y is."""
+
+    __slots__ = ()
+
+    if TYPE_CHECKING:
+
+        @property
+        def _rows(self) -> lf.checks.Axis: ...
+
+    def arrange(self, y: Any) -> Any:
+        """``y``, with labelled rows in the order of the model's own."""
+        labels = lf.checks.labels_of(y)
+        rows = self._rows.joined(y=labels.index)
+        if labels.index is None:
+            return y
+        values = lf.checks.as_floats(y, "y")
+        if (arranged := rows.arrange("y", values, 0)) is values:
+            return y
+        return lf.checks.Labelled(arranged, lf.checks.Labels(rows.labels, labels.columns))
+
+
+def constant(given: Any, name: str) -> toolkit.Part:
+    """A number, or one for each row."""
+    if isinstance(given, toolkit.Part):
+        return given
+    values = lf.checks.as_array(given, name, missing=np.size(given) > 1)
+    return toolkit.Part(name, (), values, lf.checks.labels_of(given))
+
+
+def row_count(x: Regressors, values: lf.Array) -> int:
+    """How many rows x has, given a function's ``values`` there, which may be one for all."""
+    return max(values.shape[1], len(x) if isinstance(x, Columns) or x.ndim == 1 else 1)
+
+
+def is_listed(term: Any) -> bool:
+    """Whether it is a constant with one value for each row."""
+    source = getattr(term, "source", None)
+    return isinstance(source, np.ndarray) and source.size > 1
+
+
+def align(
+    terms: Mapping[str, Any], **first: lf.checks.Names
+) -> tuple[lf.checks.Axis, dict[str, Any]]:
+    """The axis that ``first`` and the listed ``terms`` share, and the terms in its order."""
+    listed = {name: term for name, term in terms.items() if is_listed(term)}
+    rows = lf.checks.Axis(first | {name: term.labels.index for name, term in listed.items()})
+    for name, term in listed.items():
+        if term.source.size not in term.source.shape:
+            raise lf.InputError(
+                f"{name} must hold one number for each observation, but its shape is "
+                f"{term.source.shape}."
+            )
+        values = rows.arrange(name, term.source.reshape(-1))
+        labels = toolkit.Labels(rows.labels if term.labels.index else None)
+        listed[name] = attrs.evolve(term, source=lf.checks.read_only(values), labels=labels)
+    return rows, {**terms, **listed}
+
+
+def require_entries(term: Any, valid: toolkit.Mask, wanted: str) -> None:
+    """Refuse, by its place and its label, the first entry that is neither valid nor blank."""
+    values = term.source.reshape(-1)
+    if (bad := ~np.reshape(valid, -1) & ~np.isnan(values)).any():
+        row, labels = int(bad.argmax()), term.labels.index
+        label = f", labelled {labels[row]!r}," if labels and labels[row] != row else ""
+        entry = f"{term.name}[{row}]{label}" if len(values) > 1 else "it"
+        raise lf.InputError(
+            f"{term.name} must be {wanted}, but {entry} is {values[row]:g}. To leave an "
+            "observation out, make it NaN both here and in y."
+        )
+
+
+def blank_sample(count: int, x: Regressors | None, *terms: Any) -> lf.Array:
+    """Zeros, with NaN in each row that is blank in x or in a term."""
+    sample = np.zeros(count)
+    if x is not None and (blank := blank_rows(x, count)) is not None:
+        sample[blank] = np.nan
+    for term in filter(is_listed, terms):
+        _require_length(term.name, len(term.source), count)
+        sample += 0 * term.source
+    return sample
+
+
+def row_values(
+    term: Term, x: Regressors | None, nodes: Nodes, present: toolkit.Mask | None
+) -> lf.Array:
+    """The term (M or 1, n or 1) in the rows that are ``present``, or at new x if that is None."""
+    if isinstance(term, toolkit.Part):
+        if not is_listed(term):
+            values = nodes.evaluate(term)
+            if values.size != len(values):
+                raise lf.InputError(
+                    f"{term.name} must be a single number, but its shape is {values.shape[1:]}. "
+                    "Use weights, or make x its first argument."
+                )
+            return values.reshape(-1, 1)
+        if present is None:
+            raise lf.InputError(
+                f"{term.name} is given for each observation, so it is unknown at new x. "
+                f"Pass noisy=False, or make {term.name} a function of x."
+            )
+        listed = nodes.evaluate(term)
+        _require_length(term.name, listed.shape[1], len(present))
+        if (unknown := np.isnan(listed[0]) & present).any():
+            raise blank_entry(term.name, int(unknown.argmax()))
+        return listed if present.all() else listed[:, present]
+    assert x is not None
+    if present is None:
+        return _one_each(term, x, nodes)
+    x, kept = without_blanks(x, present)
+    values, present = _one_each(term, x, nodes), present if kept is None else present[kept]
+    if values.shape[1] == 1:
+        _require_length("x", len(present) if len(present) in x.shape else len(x), len(present))
+        return values
+    _require_length(f"{term.name}'s result", values.shape[1], len(present))
+    return values if present.all() else values[:, present]
+
+
+def defined_values(
+    term: Term, x: Regressors | None, nodes: Nodes, present: toolkit.Mask | None
+) -> lf.Array:
+    """`row_values`, refusing a node where one is NaN."""
+    values = row_values(term, x, nodes, present)
+    if (undefined := np.isnan(values).any(axis=1)).any():
+        # Overflow makes NaN of forms such as exp(z) / (1 + exp(z)), and a wider float mends it.
+        wide: Any = nodes.values[undefined.nonzero()[0]].astype(np.longdouble)
+        values = values.copy()
+        with contextlib.suppress(lf.InputError):  # not every function takes such numbers
+            values[undefined] = row_values(term, x, Nodes(wide, nodes.parameters), present)
+        nodes.require(values == values, f"{term.name} is NaN")
+    return values
+
+
+def _one_each(function: Function, x: Regressors, nodes: Nodes) -> lf.Array:
+    values = function.evaluate(x, nodes)
+    flat = values.reshape(len(values), -1)
+    if flat.shape[1] not in (1, *values.shape[1:]):
+        raise lf.InputError(
+            f"{function.name} must return one number for each observation, "
+            f"but it returns the shape {values.shape[1:]}."
+        )
+    return flat
+
+
+def _require_length(name: str, length: int, count: int) -> None:
+    if length != count:
+        raise lf.InputError(f"y has {count} values, but {name} has {length}. Match them.")
