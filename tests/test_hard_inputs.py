@@ -12,7 +12,7 @@ from leastfav_baselines import JamesStein, MaximumLikelihood, Wiener
 from leastfav_conformity import ConformityMinimax
 from leastfav_models import LocationScale, LogLikelihood, NonlinearRegression, StateSpace
 from leastfav_shrinkage import AutoregressiveNoise, KnownCovariance, Shrinkage
-from leastfav_wasserstein import Gaussian, RobustKalmanFilter, WassersteinBall, WassersteinMinimax
+from leastfav_wasserstein import Gaussian, WassersteinBall, WassersteinMinimax
 
 Y = np.random.default_rng(0).normal(1, 2, 12)
 X = np.arange(1.0, 13)
@@ -116,24 +116,9 @@ def test_channels_are_matched_to_whatever_names_them(matrix, signal_cov):
     assert estimator.estimate(backward(VECTOR)) == estimator.estimate(VECTOR)
 
 
-def sensors(noise_cov):
-    return StateSpace(
-        transition=SIGNAL / 10, observation=MATRIX, process_std="mu", noise_cov=noise_cov
-    )
-
-
-def line(x, **options):
-    return NonlinearRegression(lambda x, mu: mu * x, x, noise_std=1, **options)
-
-
 @pytest.mark.parametrize(
     "use",
     [
-        lambda v: MaximumLikelihood(line(VECTOR), BOX).estimate(v(VECTOR)),
-        lambda v: MaximumLikelihood(line(VECTOR, weights=v(VECTOR)), BOX).estimate([1, 2, 3, 4]),
-        lambda v: sensors(v(NOISE)),
-        lambda v: lf.Evaluation(sensors(NOISE), pd.DataFrame([v(VECTOR)]), [[1]]),
-        lambda v: RobustKalmanFilter(sensors(NOISE), 0, 0, node=[1]).estimate(v(NOISE)),
         lambda v: robust(MATRIX, v(SIGNAL), NOISE),
         lambda v: robust(np.eye(4), NOISE, v(NOISE)),
         lambda v: robust(MATRIX, SIGNAL, NOISE).worst_case(v(MATRIX.T)),

@@ -143,7 +143,9 @@ def row_labels(given: Any) -> lf.checks.Names:
     labels = lf.checks.labels_of(given)
     if labels.columns is None or _names(given) is not None:
         return labels.index
-    across = isinstance(given, list | tuple) or _is_text(labels.index or [0])
+    across = isinstance(given, list | tuple) or (
+        np.ndim(given) == 2 and _is_text(labels.index or ())
+    )
     return labels.columns if across else labels.index
 
 
@@ -199,6 +201,8 @@ def _names(given: Any) -> Any:
     if isinstance(given, Mapping):
         return tuple(given)
     names = None if isinstance(given, list | tuple) else lf.checks.labels_of(given).columns
+    if names and getattr(given, "ndim", 2) == 1 and not given.dtype.names:
+        return None
     return names if names and _is_text(names) and len(set(names)) == len(names) else None
 
 
