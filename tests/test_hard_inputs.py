@@ -116,6 +116,10 @@ def test_channels_are_matched_to_whatever_names_them(matrix, signal_cov):
     assert estimator.estimate(backward(VECTOR)) == estimator.estimate(VECTOR)
 
 
+def line(x, **options):
+    return NonlinearRegression(lambda x, mu: mu * x, x, noise_std=1, **options)
+
+
 @pytest.mark.parametrize(
     "use",
     [

@@ -101,6 +101,7 @@ def as_regressors(given: Any, name: str, like: Regressors | None = None) -> Regr
                 return _like(table, like, name)
             return Columns(dict(zip(known, table.T, strict=True)), table)
         names = [column for column in known if column in names]
+        given = as_rows(given)
     elif like is not None:
         return _like(lf.checks.as_array(given, name), like, name)
     if names is None:
@@ -127,13 +128,18 @@ def read_columns(given: Any, names: Any, name: str) -> dict[Hashable, Any]:
     else:
         table, places = lf.checks.as_floats(given, name), list(_names(given))
         arrays = [table[:, places.index(key)].copy() for key in names]
-    if not any(map(np.ndim, arrays)):
-        arrays = [array[None] for array in arrays]
     if len(lengths := {len(array) for array in arrays if array.ndim}) != 1 or 0 in lengths:
         raise lf.InputError(
             f"{name} needs columns of one length, but their lengths are {sorted(lengths)}."
         )
     return dict(zip(names, map(lf.checks.read_only, arrays), strict=True))
+
+
+def as_rows(given: Any) -> Any:
+    """A table, where a mapping to single values is one row."""
+    if isinstance(given, Mapping) and not any(map(np.ndim, given.values())):
+        return {name: [value] for name, value in given.items()}
+    return given
 
 
 def row_labels(given: Any) -> lf.checks.Names:
