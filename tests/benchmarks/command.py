@@ -22,17 +22,25 @@ def measure(full=False):
         run()
         yield Row(f"leastfav run {path.name}, in a new process", best_time(run, budget=3))
 
-    shapes = [(1_000, 3), (100_000, 3), (500, 500), *([(1_000_000, 3)] if full else [])]
     with tempfile.TemporaryDirectory() as folder:
         path = Path(folder, "data.csv")
-        for shape in shapes:
-            frame = pd.DataFrame(np.random.default_rng(0).normal(size=shape)).add_prefix("y")
-            for sep, decimal, style in (",", ".", "points"), (";", ",", "commas"):
-                frame.to_csv(path, sep=sep, decimal=decimal)
-                peer = partial(pd.read_csv, path, sep=sep, decimal=decimal, index_col=0)
-                yield Row(
-                    f"read {shape[0]:,} × {shape[1]} numbers with decimal {style}",
-                    best_time(partial(read_csv, path)),
-                    "pandas, told the format",
-                    best_time(peer),
-                )
+        for case, frame, style in files(1_000_000 if full else 200_000):
+            frame.to_csv(path, **style)
+            ours = partial(read_csv, path, index=1)
+            peer = partial(pd.read_csv, path, index_col=0, **style)
+            assert np.allclose(ours(), peer(), equal_nan=True)
+            yield Row(f"read {case}", best_time(ours), "pandas, told the format", best_time(peer))
+
+
+def files(rows):
+    rng = np.random.default_rng(0)
+    frame = pd.DataFrame(rng.normal(size=(rows, 3))).add_prefix("y")
+    short = frame.round(3).mask(rng.random(frame.shape) < 0.05)
+    european = {"sep": ";", "decimal": ","}
+    yield "1,000 × 3 numbers", frame[:1000], {}
+    yield f"{rows:,} × 3 numbers", frame, {}
+    yield "the same with semicolons and decimal commas", frame, european
+    yield "the same with 3 decimals, gaps and names", short.rename("site {}".format), {}
+    dated = short.set_axis(pd.date_range("2000", periods=rows, freq="min"))
+    yield "the same with 3 decimals, gaps, dates and decimal commas", dated, european
+    yield "1,000 × 500 numbers", pd.DataFrame(rng.normal(size=(1000, 500))).add_prefix("y"), {}

@@ -12,7 +12,8 @@ import attrs
 from leastfav.core.sets import Box
 from leastfav.inputs.errors import InputError, LeastfavError, unknown_name
 from leastfav.problems.files import located
-from leastfav.problems.tables import Table, read_csv
+from leastfav.problems.labels import LabelledArray
+from leastfav.problems.tables import read_csv
 from leastfav.registry.discovery import Registry, check_keys
 
 _COLUMNS = ("column", "columns")
@@ -40,7 +41,7 @@ class Builder:
                 return self.table(given if "file" in given else shared | dict(given))
         return {key: self.value(item, f"{place}.{key}") for key, item in given.items()}
 
-    def table(self, given: Mapping[str, Any]) -> Table:
+    def table(self, given: Mapping[str, Any]) -> LabelledArray:
         """The array that a table of `read_csv`'s settings describes."""
         settings = dict(given)
         if "column" in settings and "columns" not in settings:
@@ -49,7 +50,7 @@ class Builder:
             settings["file"] = self.folder / file
         elif "file" in settings:
             raise InputError(f'file must be a path, as in file = "data.csv", but it is {file!r}.')
-        table: Table = call(read_csv, "a CSV file", settings)
+        table: LabelledArray = call(read_csv, "a CSV file", settings)
         return table
 
     def component(self, given: Mapping[str, Any], place: str, inside: str | None = None) -> Any:

@@ -1,12 +1,34 @@
-"""Read a user's file, and say where in it a fault lies."""
+"""Read a user's file, split it into rows of cells, and say where in it a fault lies."""
 
-from collections.abc import Iterator
+import codecs
+import csv
+import re
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
+from itertools import chain
 from pathlib import Path
+from typing import NamedTuple
+
+import webencodings
 
 from leastfav.inputs.errors import InputError, LeastfavError, LimitError, unknown_name
+from leastfav.problems.numerals import folded, kinds
 
 MAX_BYTES = 500_000_000
+ONE_COLUMN, SIGNS = "\x1f", "#%`"
+_MARK = re.compile(r"\s*(?!#(?:N/?A|[A-Z/0]+[!?]))([#%`]+\S?)")  # but no spreadsheet's error
+_PROSE = re.compile(r"\s*[#%]|(?!.*([\t;|]|,\S|, +[-\d])).*[^\W\d]{2}:? +[^\W\d]{2}")
+
+
+class Row(NamedTuple):
+    line: int
+    cells: list[str]
+    mark: str
+    """The sign of a comment at its start, with the next character unless that is a space."""
+
+    @property
+    def kinds(self) -> str:
+        return kinds(self.cells).rstrip()
 
 
 @contextmanager
@@ -20,19 +42,78 @@ def located(place: object) -> Iterator[None]:
 
 
 def read_text(path: Path, encoding: str, remedy: str) -> str:
-    """The file's text, with plain line ends. ``remedy`` is for a file in another encoding."""
+    """The text, in ``encoding`` unless a byte-order mark names one. Else ``remedy`` applies."""
     try:
         if (size := path.stat().st_size) > MAX_BYTES:
             raise LimitError(f"It has {size:,} bytes; the limit is {MAX_BYTES:,}. Split it.")
-        text = path.read_text(encoding)
+        codec = webencodings.Encoding(encoding, codecs.lookup(encoding))
+        text, _ = webencodings.decode(path.read_bytes(), codec, "strict")
     except FileNotFoundError:
         rivals = sorted(other.name for other in path.parent.glob(f"*{path.suffix}"))[:20]
         hint = f" {unknown_name('file', path.name, rivals)}" if rivals else ""
         raise InputError(f"There is no such file.{hint}") from None
-    except (UnicodeError, LookupError) as error:
+    except (ValueError, LookupError, TypeError) as error:
         raise InputError(f"It cannot be read as {encoding} text ({error}). {remedy}") from None
     except OSError as error:
         raise InputError(f"It cannot be read: {error.strerror}.") from None
-    if "\0" in text:
+    if not isinstance(text, str) or "\0" in text:
         raise InputError(f"It is not {encoding} text. {remedy}")
     return text.lstrip("\ufeff").rstrip("\x1a")
+
+
+def find_separator(lines: Sequence[str], names: set[str], decimal: str | None) -> str:
+    """The first candidate that splits most of the lines with digits, prose apart."""
+    sample = [line.strip(" ") for line in lines if line.strip()]
+    figures = [line for line in sample if re.search(r"(?<![^\W\d])\d", line)]
+    data = plain if len(plain := [x for x in figures if not _PROSE.match(x)]) > 1 else figures
+    for candidate in "\t;|, ".replace(decimal or "\0", ""):
+        if 2 * sum(candidate in re.sub('"[^"]*"', "", line) for line in data) <= len(data):
+            continue
+        whole = [line for line in data if kinds([line]) == "n"]
+        if 2 * len(whole) <= len(data):
+            return candidate
+        # Most lines are one number each, if the comma or the space is read as a part of it.
+        above = sample[: sample.index(whole[0])]
+        if len({line.count(candidate) for line in whole}) > 1 or names & {*map(folded, above)}:
+            break
+        if not (above := [x for x in above if not _MARK.match(x)]) or candidate in above[-1]:
+            return candidate
+        raise InputError(
+            f"{whole[0]!r} could be one number or several, since {above[-1]!r} above it is one "
+            f"name. Set separator = {candidate!r} for several, or name the column for one."
+        )
+    return ONE_COLUMN
+
+
+def lines_of(text: str) -> list[str]:
+    return text.replace("\r\n", "\n").replace("\r", "\n").rstrip("\n").split("\n")
+
+
+def without_lines(text: str, skip: Sequence[int | str]) -> str:
+    """The text with NUL for each of those lines, so that the others keep their numbers."""
+    lines = lines_of(text)
+    for item in skip:
+        first, last = map(int, item.split("-") if "-" in str(item)[1:] else [item, item])
+        span = slice(first - (first > 0), last + (last < 0) or None)
+        lines[span] = ["\0"] * len(lines[span]) if last else lines[span]
+    return "\n".join(lines)
+
+
+def split(lines: Iterator[tuple[int, str]], separator: str, comments: bool) -> Iterator[Row]:
+    """A row for each numbered line, or for the several lines that a quoted cell spans."""
+    spaces = separator == " "
+    for number, line in lines:
+        mark = found[1] if comments and (found := _MARK.match(line)) else ""
+        if '"' not in line or (mark and (mark[-1] in SIGNS or line.count('"') % 2)):
+            yield Row(number, line.split(None if spaces else separator) or [line], mark)
+            continue
+        texts = chain([line], (text for _, text in lines), ["\1"])
+        texts = chain(f"{' '.join(text.split()) if spaces else text}\n" for text in texts)
+        try:
+            cells = next(csv.reader(texts, delimiter=separator, skipinitialspace=True))
+        except csv.Error:
+            cells = ["\1"]
+        inner = (text.split(separator) for cell in cells for text in cell.split("\n")[1:])
+        if "\1" in cells[-1] or any(len(x) == len(cells) and "n" in kinds(x) for x in inner):
+            raise InputError(f"A quote on line {number} runs over rows. Close the open quote.")
+        yield Row(number, ["NA"] if cells == [""] else cells, mark)

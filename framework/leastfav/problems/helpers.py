@@ -7,7 +7,7 @@ import numpy as np
 from leastfav import checks
 from leastfav.checks import Array
 from leastfav.core.targets import Weighted
-from leastfav.problems.tables import Table
+from leastfav.problems.labels import LabelledArray
 from leastfav.registry.components import Registrar
 from leastfav.registry.hooks import hookimpl
 
@@ -16,7 +16,7 @@ def diagonal(values: Any) -> Array:
     """The matrix with ``values`` on its diagonal, labelled as they are."""
     entries, labels = checks.as_array(values, "values", ndim=1), checks.labels_of(values).index
     checks.within_memory(2 * entries.shape, "The matrix", "Give fewer values.")
-    return Table.of(np.diag(entries), labels, labels)
+    return LabelledArray.of(np.diag(entries), checks.Labels(labels, labels))
 
 
 def identity(size: Any, scale: Any = 1.0) -> Array:

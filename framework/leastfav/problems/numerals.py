@@ -1,109 +1,95 @@
-"""Numbers as people and spreadsheets write them."""
+"""Cells as people and spreadsheets write them."""
 
 import re
 from collections.abc import Collection, Iterable, Sequence
-from itertools import chain
+from functools import lru_cache
 
 import numpy as np
 
 from leastfav.checks import Array
 from leastfav.inputs.errors import InputError
 
-_MISSING = re.compile(r"#?n[/.]?a\.?|<na>|-?nan|null|none|missing|\\n|\.{0,2}|--?|[–—?]", re.I)
-_SWAP = str.maketrans(".,", ",.")
+_GAPS = r"na n/a n.a n.a. #na #n/a <na> nan -nan null none missing \n . .. - -- – — ?"
+MISSING = {"", *f"{_GAPS} {_GAPS.upper()} {_GAPS.title()} NaN -NaN".split()} - {"Na"}  # sodium
+_SWAP, _ONE_DIGIT = str.maketrans(".,", ",."), str.maketrans("23456789", "1" * 8)
 _PLAIN = str.maketrans("−–Dd\xa0\u202f\u2009’", "--ee   '")
-_SPELLINGS = {
-    mark: re.compile(
-        rf"[+-]?(?=[{mark}]?\d)([1-9]\d{{0,2}}(([{other} '])\d{{3}})+|\d*)"
-        rf"([{mark}]\d*)?([eE][+-]?\d+)?"
-    )
-    for mark, other in (".,", ",.")
-}
+_NUMBER = r"[+-]?(?=[{0}]?\d)([1-9]\d{{0,2}}([{1} ']\d{{3}})+|\d*)([{0}]\d*)?([eE][+-]?\d+)?"
+_SPELLINGS = {".": re.compile(_NUMBER.format(*".,")), ",": re.compile(_NUMBER.format(*",."))}
+_KINDS = re.compile(
+    r"(?P<x>[<>≤≥].*|#[A-Z/0]+[!?]|\W*(b(lq|ql|dl)|[blu]?lo[qd]|n\W?[dq]|nil|trace|tntc|pending"
+    r"|inf(inity)?|undet\w+|(not|below|above)\W.*)\W*)|(?P<r>\(\D.*\)|\[\D.*\]|[-=_:+]{3,})"
+    r"|(?P<f>\W*\d(?!.*[^\W\d]{3}).*)|(?P<w>.*)",
+    re.IGNORECASE | re.DOTALL,
+)
 
 
-def number(cell: str, decimal: str) -> float | None:
+def folded(name: str) -> str:
+    """A name, without the differences that saving it again can make."""
+    return " ".join(re.sub(r"[\s_-]", " ", name).strip("#%\"' \ufeff").casefold().split())
+
+
+def number(cell: str, decimal: str, otherwise: float | None = None) -> float | None:
     """The value of ``cell`` under a decimal mark, with any usual grouping of thousands."""
     text = cell.translate(_PLAIN).strip("=\"' \t")
     if not (found := _SPELLINGS[decimal].fullmatch(text)):
-        return None
+        return otherwise
     return float(re.sub(rf"[^\d{decimal}eE+-]", "", found[0]).replace(",", "."))
 
 
-def is_number(cell: str) -> bool:
-    """Whether ``cell`` is a number under either decimal mark."""
-    return number(cell, ".") is not None or number(cell, ",") is not None
+def kinds(cells: Iterable[str]) -> str:
+    """A letter for each cell: n for a number, f for a figure such as a date or 5 kg, w for words,
+    x for what stands in for a number, as ND does, r for a rule or a unit, - for a gap, or a space.
+    """
+    return "".join(map(_kind, "\0".join(cells).translate(_ONE_DIGIT).split("\0")))
+
+
+@lru_cache(maxsize=4096)
+def _kind(cell: str) -> str:
+    if (cell := cell.strip()) in MISSING:
+        return "-" if cell else " "
+    if number(cell, ".") is not None or number(cell, ",") is not None:
+        return "n"
+    return str((found := _KINDS.fullmatch(cell)) and found.lastgroup)
 
 
 def is_text(cells: Sequence[str]) -> bool:
     """Whether a column holds names, dates or remarks, and no quantity such as 5, $5 or 5 kg."""
-    bare = (re.sub(r"^[^\w.,]+|[^\d.,]+$", "", cell) for cell in cells)
-    return not any(map(is_number, bare)) and not all(map(is_missing, cells))
-
-
-def is_missing(cell: str) -> bool:
-    return bool(_MISSING.fullmatch(cell.strip()))
+    if "n" in (found := kinds(cells)) or set(found) <= set(" -x"):
+        return False
+    return "n" not in kinds(re.sub(r"^[^\w.,#]+|[^\d.,]+$", "", cell) for cell in cells)
 
 
 def decimal_mark(
-    wanted: Sequence[Sequence[str]],
-    others: Iterable[Sequence[str]],
-    lines: Sequence[int],
-    separator: str,
-) -> str:
+    columns: Sequence[Sequence[str]], wanted: int, lines: Sequence[int], separator: str
+) -> str | None:
     """The mark that the first unmistakable number shows. 1,120 alone could be read either way."""
-    doubt = None
-    for place, column in enumerate(chain(wanted, others)):
-        if place == len(wanted) and doubt is None:
+    mark = doubt = None
+    for place, column in enumerate(columns):
+        if place == wanted and doubt is None:
             break
         # A column of 1.120 and 963 is suspect, since a fixed format would have written 963.000.
         suspect = separator == ";" or (separator != "," and any(map(str.isdecimal, column)))
         for line, cell in zip(lines, column, strict=True):
             if "." in cell or "," in cell:
-                point, comma = number(cell, "."), number(cell, ",")
+                point, comma, mark = number(cell, "."), number(cell, ","), "."
                 if (point is None) != (comma is None):
                     return "." if comma is None else ","
                 if point is not None and (suspect or "," in cell):
                     doubt = doubt or (line, cell.strip(), point, comma)
     if doubt is None:
-        return "."
+        return "." if separator == "," else mark
     raise InputError(
         'On line {}, {!r} could mean {:g} or {:g}. Set decimal = "." for the first, or '
         'decimal = "," for the second.'.format(*doubt)
     )
 
 
-def parse_column(
-    cells: Sequence[str], lines: Sequence[int], name: str, decimal: str, missing: Collection[str]
-) -> Array:
-    """The cells as floats, with NaN for the usual marks of a gap and for those in ``missing``."""
+def parse(cells: Sequence[str], decimal: str, missing: Collection[str]) -> Array:
+    """The cells as floats, with NaN for a gap and infinity for anything that is not a number."""
     plain = cells if decimal == "." else "\0".join(cells).translate(_SWAP).split("\0")
-    values = np.fromiter(map(_plain_value, plain), float, len(cells))
-    for place in np.isinf(values).nonzero()[0]:
-        values[place] = _value(cells[place], decimal, missing)
-    if (bad := np.isinf(values).nonzero()[0]).size:
-        cell = cells[bad[0]].strip()
-        remedy = (
-            "Its decimal mark differs from the other numbers'. Correct it, or set decimal."
-            if is_number(cell) and number(cell, decimal) is None
-            else f"Correct it, set missing = [{cell!r}] if it marks a gap, or leave the line out "
-            f"with skip = [{lines[bad[0]]}]. If whole columns look wrong, set columns or separator."
-        )
-        raise InputError(
-            f"On line {lines[bad[0]]}, {cell!r} in column {name} is not a finite number. {remedy}"
-        )
-    codes = [code for mark in missing if (code := number(mark, ".")) is not None]
-    return np.where(np.isin(values, codes), np.nan, values)
-
-
-def _plain_value(cell: str) -> float:
     try:
-        return float(cell)
+        return np.array(plain, dtype=float)
     except ValueError:
-        return np.inf
-
-
-def _value(cell: str, decimal: str, missing: Collection[str]) -> float:
-    """Infinity stands for anything that is not a number."""
-    if (value := number(cell, decimal)) is not None:
-        return value
-    return np.nan if is_missing(cell) or cell.strip() in missing else np.inf
+        odd = (cell for cell in set(cells) if cell.strip() in MISSING or cell.strip() in missing)
+        known = dict.fromkeys(odd, np.nan)
+        return np.array([known.get(cell) or number(cell, decimal, np.inf) for cell in cells])

@@ -1,231 +1,175 @@
 """Read the numbers of a CSV file, with their row and column labels."""
 
 import re
-from collections import Counter
-from collections.abc import Hashable, Sequence
+from contextlib import suppress
 from os import PathLike
 from pathlib import Path
-from typing import Any, Literal
+from typing import Any
 
 import numpy as np
-from numpy.typing import NDArray
 
-from leastfav import checks
 from leastfav.checks import Array, Labels
 from leastfav.inputs.errors import InputError, unknown_name
-from leastfav.problems import numerals
-from leastfav.problems.files import located, read_text
-from leastfav.problems.layout import SAMPLE, Layout, find_layout, folded
+from leastfav.problems.files import SIGNS, located, read_text, without_lines
+from leastfav.problems.labels import LabelledArray, as_labels, default_index, times_of
+from leastfav.problems.layout import Layout, Settings, ends
+from leastfav.problems.numerals import MISSING, decimal_mark, folded, is_text, kinds, number, parse
+from leastfav.registry.discovery import check_keys
 
-Column = str | int
 _REENCODE = 'Save it as "CSV UTF-8", or set encoding, most often to "cp1252" or "utf-16".'
+_BLANK = re.compile(r"\n[\s,;|]*\n")
+_HEAD = re.compile(r"(.*\n){4}(?s:.{1500}).*\n")
 
 
-class Table(np.ndarray[Any, np.dtype[np.float64]]):
-    """An array with labels under pandas' names. What is computed from it has none."""
-
-    index: NDArray[Any] | None = None
-    columns: NDArray[Any] | None = None
-
-    @classmethod
-    def of(cls, values: Array, index: Any, columns: Any) -> "Table":
-        table = values.view(cls)
-        table.index, table.columns = (
-            None if labels is None else np.array(labels, dtype=object)
-            for labels in (index, columns)
-        )
-        return table
-
-    @property
-    def labels(self) -> Labels:
-        return Labels(
-            *(None if x is None else tuple(x.tolist()) for x in (self.index, self.columns))
-        )
-
-    def __array_wrap__(self, array: Any, context: Any = None, scalar: bool = False, /) -> Any:
-        return np.asarray(array)[()] if scalar else np.asarray(array)
-
-    def __copy__(self) -> "Table":
-        return self.of(np.array(self), self.index, self.columns)
-
-    def __reduce__(self) -> tuple[Any, ...]:
-        return self.of, (np.asarray(self), self.index, self.columns)
-
-
-def read_csv(
-    file: str | PathLike[str],
-    columns: Column | Sequence[Column] | None = None,
-    *,
-    index: Column | Literal[False] | None = None,
-    header: bool | None = None,
-    separator: str | None = None,
-    decimal: str | None = None,
-    missing: Sequence[str | float] = (),
-    empty_rows: Literal["skip", "missing"] | None = None,
-    skip: Sequence[int] | None = None,
-    encoding: str = "utf-8",
-) -> Table:
+def read_csv(file: str | PathLike[str], columns: Any = None, **settings: Any) -> LabelledArray:
     """The file's numbers, as an array whose labels an estimator carries into its result.
 
-    Settings that are left out are inferred. Where the file could be read in two ways, the error
-    names the setting that decides.
-
-    Args:
-        file: The path.
-        columns: A name or a position from 1, for a vector, or a list of them, for a matrix. By
-            default all that hold numbers, but for ``index``.
-        index: The column of row labels, or False. By default the first of text, or unnamed.
-        header: Whether a row names the columns.
-        separator: One character; " " stands for any run of spaces.
-        decimal: "." or ",".
-        missing: What marks a gap, besides an empty cell, NA, NaN and the like.
-        empty_rows: Whether an empty row is skipped, or is a row of missing values.
-        skip: Lines to leave out, counted from 1, or from the end if negative.
-        encoding: Of the text.
+    ``columns`` is a name or a position from 1 for a vector, or a list for a matrix. The other
+    settings are those of a problem file's [data]. Any that is left out is inferred, and where the
+    file could be read in two ways, the error names the one that decides.
     """
     with located(file):
-        _check_settings(header, separator, decimal, empty_rows, encoding)
-        wanted = _listed(columns, "columns", str | int, "names or positions")
-        label = _listed(
-            None if index is False else index, "index", str | int, "one name or position"
-        )
-        gaps = list(map(str, _listed(missing, "missing", str | int | float, "texts or numbers")))
-        layout = find_layout(
-            read_text(Path(file), encoding, _REENCODE),
-            [folded(name) for name in wanted + label if isinstance(name, str)],
-            separator=separator,
-            decimal=decimal,
-            header=header,
-            skip=None if skip is None else _line_numbers(skip),
-        )
-        cells = _columns(layout)
-        places = [_place(column, layout.header, cells) for column in wanted]
-        texts = [_place(column, layout.header, cells) for column in label]
-        texts += _label_columns(layout, cells, places) if index is not False else []
-        places = places or sorted(cells.keys() - texts)
-        if not places:
-            raise InputError("It has no column of numbers. Check separator and index.")
-        if layout.header and len(places) > 1 and not (wanted or texts or index is False):
-            for place in places:
-                _refuse_counter(layout.header[place], cells[place])
-        # The names that were asked for keep their spelling, since parameters may share it.
-        names = [
-            name if isinstance(name, str) else layout.header[place] if layout.header else place + 1
-            for name, place in zip(wanted or places, places, strict=True)
-        ]
-        chosen, used = [cells[place] for place in places], {*places, *texts}
-        others = (column for place, column in cells.items() if place not in used)
-        mark = decimal or numerals.decimal_mark(chosen, others, layout.lines, layout.separator)
-        values = np.column_stack(
-            [
-                numerals.parse_column(column, layout.lines, repr(name), mark, gaps)
-                for name, column in zip(names, chosen, strict=True)
-            ]
-        )
-        rows = _labels(cells[texts[0]]) if texts else None
-        if layout.empty and empty_rows is None and set(places) == set(cells):
-            raise InputError(
-                f"Line {layout.empty[0]} is empty, and could be a missing observation. Set "
-                'empty_rows = "missing" if it is, or empty_rows = "skip" if not.'
-            )
-        if empty_rows == "missing":
-            before = np.searchsorted(layout.lines, layout.empty)
-            values = np.insert(values, before, np.nan, axis=0)
-            rows = None if rows is None else list(np.insert(np.array(rows, object), before, ""))
-        if (
-            rows
-            and layout.header
-            and not wanted
-            and names != rows
-            and Counter(names) == Counter(rows)
-        ):
-            names, order = list(map(str, rows)), [names.index(str(row)) for row in rows]
-            values = values.take(order, axis=1)
-        vector = len(places) == 1 and not isinstance(columns, list | tuple)
-        named = names if layout.header else None
-        return Table.of(values[:, 0] if vector else values, rows, named)
+        check_keys(Settings, "a CSV file", settings)
+        if type(skip := settings.get("skip")) is int and skip >= 0:
+            settings["skip"] = [f"1-{skip}"]
+        told = Settings(columns=columns, **{"totals": False if skip == [] else None} | settings)
+        text = read_text(Path(file), told.encoding or "utf-8", _REENCODE)
+        values, labels = _read(without_lines(text, told.skip) if told.skip else text, told)
+        vector = values.shape[1] == 1 and not isinstance(columns, list | tuple)
+        return LabelledArray.of(values[:, 0] if vector else values, labels)
 
 
-def _check_settings(header: Any, separator: Any, decimal: Any, empty: Any, encoding: Any) -> None:
-    if header is not None:
-        checks.as_flag(header, "header")
-    if separator is not None and not re.fullmatch('[^\n\r"\\d]', str(separator)):
+def _read(text: str, told: Settings) -> tuple[Array, Labels]:
+    """The ends of a large file show its layout, and Arrow reads the rest if that is regular."""
+    head, stop = _HEAD.match(text), text.rfind("\n", 0, -500) + 1
+    for start in (head.end(), text.find("\n", 20_000) + 1) if head else ():
+        if 0 < start < stop - 50_000:
+            with suppress(ValueError):
+                return _table(text[:start], text[start:stop], text[stop:], told)
+    return _table(text, "", "", told)
+
+
+def _table(head: str, middle: str, tail: str, told: Settings) -> tuple[Array, Labels]:
+    layout = Layout(head + tail, told)
+    cells, lines = layout.cells, [row.line for row in layout.rows]
+    places, names, index = _choose(layout, told)
+    order = [*places, *cells.keys() - {*places, index}]
+    mark = told.decimal or decimal_mark(
+        [cells[j] for j in order], len(places), lines, layout.separator
+    )
+    gaps = MISSING | {*map(str, told.missing)}
+    values = np.column_stack([parse(cells[j], mark or ".", gaps) for j in places])
+    for i, j in np.argwhere(np.isinf(values))[:1]:
+        cell = cells[places[j]][i].strip()
+        cause = (
+            "Its decimal mark differs"
+            if kinds([cell]) == "n"
+            else f"Set missing = {[cell]} for a gap"
+        )
         raise InputError(
-            f'separator must be one character, as ";" and "\\t" are, not {separator!r}.'
+            f"On line {lines[i]}, {cell!r} in column {names[j]!r} is not a finite number. "
+            f"{cause}. {layout.advice(layout.rows[i])}"
         )
-    if decimal not in (None, ".", ","):
-        raise InputError(f'decimal must be "." or ",", but it is {decimal!r}.')
-    if empty not in (None, "skip", "missing"):
-        raise unknown_name("value of empty_rows:", empty, ["skip", "missing"])
-    checks.instance_of(encoding, "encoding", str, '"utf-8"')
+    rows = [] if index is None else as_labels(cells[index])
+    if told.empty_rows == "missing":
+        values = np.insert(values, before := np.searchsorted(lines, layout.empty), np.nan, axis=0)
+        rows = rows and np.insert(np.array(rows, object), before, "").tolist()
+        lines = sorted(lines + layout.empty)
+    elif layout.empty and not told.empty_rows and len(places) == len(cells):
+        raise InputError(
+            f"Line {layout.empty[0]} is empty, and could be a missing observation. Set "
+            'empty_rows = "missing" if it is, or empty_rows = "skip" if not.'
+        )
+    if middle:
+        cut = lines.index(line := head.count("\n") + 1, lines.index(line - 1))
+        label = {} if index is None else {index: "string" if isinstance(rows[0], str) else "int64"}
+        block, rows[cut:cut] = _with_arrow(middle, layout, places, label, mark, gaps)
+        if index is not None and any(cell != cell.strip() for cell in cells[index]):
+            rows = [label.strip() if isinstance(label, str) else label for label in rows]
+        values = np.concatenate([values[:cut], block, values[cut:]])
+    for code in gaps - MISSING:
+        values[values == number(code, ".", np.inf)] = np.nan
+    layout.refuse_totals(values)
+    if layout.header and not told.columns and len(rows) == len(names):
+        given = [folded(str(name)) for name in names]
+        if sorted(wanted := [folded(str(row)) for row in rows]) == sorted(set(given)):
+            names, values = list(map(str, rows)), values[:, list(map(given.index, wanted))]
+    times = (times_of(layout.titles[j], ends(cells[j])) for j in cells.keys() - set(places))
+    columns = tuple(names) if layout.header else None
+    return values, Labels(tuple(rows) or None, columns, tuple(filter(None, times)))
 
 
-def _listed(given: Any, name: str, kinds: Any, words: str) -> list[Any]:
-    items = [] if given is None else list(given) if isinstance(given, list | tuple) else [given]
-    if any(isinstance(item, bool) or not isinstance(item, kinds) for item in items):
-        raise InputError(f"{name} must be {words}, but it is {given!r}.")
-    return items
+def _choose(layout: Layout, told: Settings) -> tuple[list[int], list[Any], int | None]:
+    """The places and names of the columns to read, and the place of the rows' labels."""
+    titles, places = layout.titles, [_place(column, layout) for column in told.columns]
+    spare = {j: ends(cells) for j, cells in layout.cells.items() if j not in places}
+    unnamed = [j for j in [min(layout.cells)] if layout.header and titles[j] in ("", "Unnamed: 0")]
+    texts = [j for j in spare if told.index is not False and (j in unnamed or is_text(spare[j]))]
+    index = (
+        _place(told.index, layout) if told.index is not None and told.index is not False else None
+    )
+    if not (places := places or [j for j in spare if j not in (*texts, index)]):
+        raise InputError("It has no column of numbers. Check separator and index.")
+    if told.index is None:
+        index = default_index(titles, {j: spare[j] for j in spare if j not in places}, texts)
+    for j in places if layout.header and told.index is None and not (told.columns or texts) else ():
+        steps = np.diff(x) if isinstance((x := as_labels(spare[j][:100]))[0], int) else []
+        if len(places) > 1 < len(steps) and steps[0] and len(set(steps)) == 1:
+            raise InputError(
+                f"The column {titles[j]!r} could be labels or data. Set index = {titles[j]!r} for "
+                "labels, index = false for data, or name the columns to read."
+            )
+    # The names that were asked for keep their spelling, since parameters may share it.
+    asked = zip(told.columns or places, places, strict=True)
+    return places, [x if isinstance(x, str) else titles[j] or j + 1 for x, j in asked], index
 
 
-def _line_numbers(skip: Any) -> list[int]:
-    if not isinstance(skip, list | tuple) or 0 in skip:
-        raise InputError(f"skip must list lines, counted from 1, as in [1, 2, -1], not {skip!r}.")
-    return _listed(skip, "skip", int, "a list of line numbers")
-
-
-def _columns(layout: Layout) -> dict[int, list[str]]:
-    """The cells of each column that has a title or holds anything, by position."""
-    titles = layout.header or [""] * min(map(len, layout.rows))
-    columns = ([row[place] for row in layout.rows] for place in range(len(titles)))
-    return {j: cells for j, cells in enumerate(columns) if titles[j] or any(map(str.strip, cells))}
-
-
-def _place(column: Column, header: list[str] | None, cells: dict[int, list[str]]) -> int:
+def _place(column: str | int, layout: Layout) -> int:
     if isinstance(column, int):
-        if column - 1 not in cells:
-            known = ", ".join(str(place + 1) for place in cells)
+        if column - 1 not in layout.cells:
+            known = ", ".join(str(place + 1) for place in layout.cells)
             raise InputError(f"It has no column {column}. Choose from: {known}; quote a name.")
         return column - 1
-    if header is None:
-        raise InputError(
-            f"No line names the column {column!r}. Give its position from 1, or set separator."
-        )
-    places = [j for j, title in enumerate(header) if title == column] or [
-        j for j, title in enumerate(header) if folded(title) == folded(column)
-    ]
-    if not places:
-        raise unknown_name("column", column, filter(None, header))
+    if not layout.header:
+        raise InputError(f"No line names {column!r}. Give its position from 1, or set separator.")
+    places = [j for j in layout.cells if folded(layout.titles[j]) == folded(column)]
+    if not (places := [j for j in places if layout.titles[j] == column] or places):
+        raise unknown_name("column", column, filter(None, layout.titles))
     if len(places) > 1:
         positions = " and ".join(str(place + 1) for place in places)
         raise InputError(f"Columns {positions} are both {column!r}. Give the position instead.")
     return places[0]
 
 
-def _label_columns(layout: Layout, cells: dict[int, list[str]], chosen: list[int]) -> list[int]:
-    """The columns of text, and an unnamed first one."""
-    first = min(cells, default=0)
-    unnamed = layout.header is not None and layout.header[first] in ("", "Unnamed: 0")
-    return [
-        place
-        for place, column in cells.items()
-        if place not in chosen
-        and ((unnamed and place == first) or numerals.is_text(column[:SAMPLE]))
-    ]
+def _with_arrow(
+    text: str, layout: Layout, places: list[int], label: dict[int, Any], mark: Any, gaps: set[str]
+) -> tuple[Array, list[Any]]:
+    """The numbers and labels of plain rows like those of ``layout``. Others are a ValueError."""
+    from pyarrow import csv, py_buffer
 
-
-def _refuse_counter(title: str, cells: Sequence[str]) -> None:
-    """A column of years or of row numbers must not become data unnoticed."""
-    if len(cells) > 2 and all(cell.strip().isdecimal() for cell in cells):
-        steps = np.diff(np.array(cells, dtype=float))
-        if steps[0] and (steps == steps[0]).all():
-            raise InputError(
-                f"The column {title!r} could be labels or data. Set index = {title!r} for labels, "
-                "index = false for data, or name the columns to read."
-            )
-
-
-def _labels(cells: Sequence[str]) -> list[Hashable]:
-    labels = [cell.strip() for cell in cells]
-    if all(map(re.compile(r"(0|-?[1-9][0-9]{0,17})(\.0+)?").fullmatch, labels)):
-        return [int(label.partition(".")[0]) for label in labels]
-    return list(labels)
+    data, count = np.frombuffer(text.encode(), np.uint8), len(layout.rows[-1].cells)
+    if (separator := layout.separator) == " ":
+        data = data[(data != 32) | (np.roll(data, 1) > 32)]
+    types = {f"f{j}": "null" for j in range(count) if j not in layout.cells}
+    types |= {f"f{j}": kind for j, kind in (dict.fromkeys(places, "double") | label).items()}
+    options = csv.ConvertOptions(column_types=types, include_columns=[*types], check_utf8=False)
+    options.null_values = [*(gaps - {""} if separator == " " or count == 1 else gaps)]
+    options.decimal_point = mark or "\1"
+    table = csv.read_csv(
+        py_buffer(data),
+        csv.ReadOptions(column_names=[f"f{j}" for j in range(count)]),
+        csv.ParseOptions(delimiter=separator, ignore_empty_lines=False),
+        options,
+    )
+    batches = table.select([f"f{j}" for j in places]).to_batches()
+    values = np.concatenate([batch.to_tensor(null_to_nan=True).to_numpy() for batch in batches])
+    rows = table[f"f{min(label)}"].to_pylist() if label else []
+    odd = text[0] in SIGNS or "\0" in text or any(x in text and f"\n{x}" in text for x in SIGNS)
+    if not np.isfinite(values).all():
+        gone = np.isnan(values[rest := np.flatnonzero(np.isnan(values[:, 0]))]).all(axis=1)
+        blank = not (rows and all(rows[i] for i in rest[gone])) and gone.any()
+        odd = odd or np.isinf(values).any() or (blank and bool(_BLANK.search(f"\n{text}")))
+    unlabelled = any(table[f"f{j}"].null_count for j in label)
+    if odd or unlabelled or ('"' in text and len(values) != text.count("\n")):
+        raise ValueError("Not every line is a plain row.")
+    return values, rows
