@@ -1,7 +1,6 @@
 """Turn the tables of a problem file into components and arrays. Text is only ever looked up."""
 
 import inspect
-import re
 from collections.abc import Callable, Mapping
 from difflib import get_close_matches
 from pathlib import Path
@@ -82,12 +81,16 @@ def _take_grid(ranges: dict[str, Any]) -> Any:
 
 def _untyped(name: str, table: Mapping[str, Any]) -> str:
     """The message for a table that is neither a component nor a file's contents."""
-    message = f'{name} needs type = "...", one of the names that `leastfav plugins` lists, or file.'
-    for key in table:
+    needs = f'{name} needs type = "...", one of the names that `leastfav plugins` lists, or file.'
+    return needs + _misspelt(table)
+
+
+def _misspelt(table: Mapping[str, Any]) -> str:
+    for key in map(str, table):
         near = get_close_matches(key.lower(), ["type", "file", *_COLUMNS], n=1, cutoff=0.7)
         for meant in ["type"] if key in ("name", "kind") else near:
-            return f"{message} Did you mean {meant!r} for {key!r}?"
-    return message
+            return f" Did you mean {meant!r} for {key!r}?"
+    return ""
 
 
 def call(function: Callable[..., Any], name: str, settings: Mapping[str, Any]) -> Any:
@@ -100,9 +103,10 @@ def call(function: Callable[..., Any], name: str, settings: Mapping[str, Any]) -
     try:
         return function(*spread, **named)
     except (TypeError, ValueError) as error:
-        for key, item in settings.items() if re.search(r"\bdict\b", str(error)) else ():
+        for key, item in settings.items():
             for table in item if isinstance(item, list) else [item]:
-                if isinstance(table, dict):  # it arrived where a component was expected
+                # It may have arrived where a component or a column was expected.
+                if isinstance(table, dict) and (_misspelt(table) or "dict" in str(error)):
                     raise InputError(_untyped(key, table)) from error
         if isinstance(error, LeastfavError):
             raise
