@@ -2,6 +2,7 @@
 
 import argparse
 import io
+import os
 import pkgutil
 import sys
 from collections.abc import Sequence
@@ -16,6 +17,26 @@ _EXIT_CODES = {ContradictionError: 3, InputError: 2, ConvergenceError: 4, Leastf
 
 def main(argv: Sequence[str] | None = None) -> int:
     """Run the command and return its exit code."""
+    for stream in sys.stdout, sys.stderr:
+        if isinstance(stream, io.TextIOWrapper):  # a narrow encoding must not lose the result
+            stream.reconfigure(errors="leastfav")
+    try:
+        arguments = _parser().parse_args(argv)
+        code = int(arguments.run(arguments))
+        sys.stdout.flush()
+        return code
+    except LeastfavError as error:
+        print(f"leastfav: {error}", file=sys.stderr)
+        return next(code for kind, code in _EXIT_CODES.items() if isinstance(error, kind))
+    except KeyboardInterrupt:
+        print("leastfav: interrupted", file=sys.stderr)
+        return 130
+    except BrokenPipeError:  # the reader, such as head, has had enough
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        return 141
+
+
+def _parser() -> argparse.ArgumentParser:
     parser = argparse.ArgumentParser(prog="leastfav", description="Estimation with guarantees.")
     parser.add_argument("--version", action="version", version=version("leastfav"))
     commands = parser.add_subparsers(required=True, metavar="COMMAND")
@@ -24,11 +45,4 @@ def main(argv: Sequence[str] | None = None) -> int:
         subparser = commands.add_parser(name, help=command.__doc__, description=command.__doc__)
         command.add_arguments(subparser)
         subparser.set_defaults(run=command.run)
-    arguments = parser.parse_args(argv)
-    if isinstance(sys.stdout, io.TextIOWrapper):  # a narrow encoding must not lose the result
-        sys.stdout.reconfigure(errors="backslashreplace")
-    try:
-        return int(arguments.run(arguments))
-    except LeastfavError as error:
-        print(f"leastfav: {error}", file=sys.stderr)
-        return next(code for kind, code in _EXIT_CODES.items() if isinstance(error, kind))
+    return parser

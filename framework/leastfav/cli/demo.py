@@ -2,7 +2,7 @@
 
 import argparse
 
-from leastfav import plots
+import leastfav as lf
 from leastfav.registry.discovery import default_registry
 
 
@@ -14,9 +14,9 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 def run(arguments: argparse.Namespace) -> int:
     if arguments.plot is not None:
-        plots.figure_path(arguments.plot)
+        lf.plots.figure_path(arguments.plot)
     report = default_registry().find(arguments.name, demo=True).factory()
     print(report.to_json() if arguments.json else report)
     if arguments.plot is not None:
-        plots.save(report.panels(), arguments.plot)
+        lf.plots.save(report.panels(), arguments.plot)
     return 0

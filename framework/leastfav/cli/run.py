@@ -1,38 +1,82 @@
 """Solve the problem that a TOML file states."""
 
 import argparse
+import csv
+import sys
 import traceback
+from typing import Any
 
-from leastfav import plots
-from leastfav.inputs.errors import LeastfavError
-from leastfav.problems import load_problem
-from leastfav.results.display import Readable
-from leastfav.results.report import Report
+import attrs
+import numpy as np
+
+import leastfav as lf
+from leastfav.toolkit import EstimateTable
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("problem", metavar="PROBLEM.toml")
     parser.add_argument("--data", metavar="FILE", help="a CSV file to replace the one in [data]")
-    parser.add_argument("--json", action="store_true", help="print what leastfav.from_json reads")
+    parser.add_argument("--by", metavar="COLUMN", help="solve it for each group of rows")
+    parser.add_argument("--workers", type=int, help="processes for the groups; -1 for every core")
+    output = parser.add_mutually_exclusive_group()
+    output.add_argument("--json", action="store_true", help="print what leastfav.from_json reads")
+    output.add_argument("--csv", action="store_true", help="print the table, with every digit")
     parser.add_argument("--plot", metavar="FILE", help="draw it too, as .png, .pdf or .svg")
 
 
 def run(arguments: argparse.Namespace) -> int:
     if arguments.plot is not None:
-        plots.figure_path(arguments.plot)
+        lf.plots.figure_path(arguments.plot)
     try:
-        problem = load_problem(arguments.problem, data=arguments.data)
+        problem = lf.load_problem(arguments.problem, data=arguments.data, by=arguments.by)
+        grouped = hasattr(problem, "groups")
+        if grouped and arguments.workers is not None:
+            problem = attrs.evolve(problem, workers=arguments.workers)
         answer = result = problem.run()
         if isinstance(result, list):
-            text = str(result) if isinstance(result, Readable) else "\n\n".join(map(str, result))
-            result = Report(text=text, results={str(i): r for i, r in enumerate(result, 1)})
-        print(result.to_json() if arguments.json else result)
+            text = str(result) if isinstance(result, lf.Readable) else "\n\n".join(map(str, result))
+            result = lf.Report(text=text, results={str(i): r for i, r in enumerate(result, 1)})
+        if arguments.csv:
+            _print_csv(result)
+        else:
+            print(result.to_json() if arguments.json else result)
         if arguments.plot is not None:
-            drawn = answer if isinstance(answer, Readable) else result
-            plots.save(drawn.panels(problem.estimator, problem.y), arguments.plot)
-    except LeastfavError:
+            lf.plots.save(_panels(problem, answer, result), arguments.plot)
+    except (lf.LeastfavError, BrokenPipeError):
         raise
     except Exception as error:
         traceback.print_exc()
-        raise LeastfavError(f"A component failed with {error!r}; see above for which.") from error
-    return 0
+        raise lf.LeastfavError(f"A component failed with {error!r}; see above.") from error
+    if grouped and any(result.errors):
+        print(f"leastfav: {result.headline()}.", file=sys.stderr)
+    return int(grouped and all(result.errors))
+
+
+def _panels(problem: Any, answer: Any, result: Any) -> Any:
+    if isinstance(result, EstimateTable):
+        solved = {
+            str(key): result[key] for key, x in zip(result, result.errors, strict=True) if not x
+        }
+        return lf.Report(text="", results=solved).panels()
+    drawn = answer if isinstance(answer, lf.Readable) else result
+    return drawn.panels(problem.estimator, problem.y)
+
+
+def _print_csv(result: Any) -> None:
+    if isinstance(result, EstimateTable):
+        title, labels, columns = "group", result.groups, result.columns()
+    elif not isinstance(result, lf.Estimate):
+        raise lf.InputError(f"A {type(result).__name__} is no single table. Use --json.")
+    elif result.value.ndim <= 1:
+        title, labels, columns = "name", result.names, result.columns()
+    else:
+        width = result.value.shape[-1]
+        title, labels, columns = "row", result.index if result.value.ndim == 2 else None, {}
+        for place, name in enumerate(result.names or range(width)):
+            for key, array in result.columns().items():
+                columns[name if key == "estimate" else f"{name} {key}"] = array[..., place]
+    cells = [np.ravel(column).tolist() for column in columns.values()]
+    rows = zip(labels or range(len(cells[0])), *cells, strict=True)
+    writer = csv.writer(sys.stdout, lineterminator="\n")
+    writer.writerow([title, *columns])
+    writer.writerows(["" if cell != cell else cell for cell in row] for row in rows)

@@ -3,28 +3,23 @@
 import inspect
 from collections.abc import Callable, Mapping
 from difflib import get_close_matches
-from pathlib import Path
 from typing import Any
 
 import attrs
 
+from leastfav.core.models import ParametricModel
 from leastfav.core.sets import Box
 from leastfav.inputs.errors import InputError, LeastfavError, unknown_name
+from leastfav.problems.conditions import take_conditions
 from leastfav.problems.files import located
-from leastfav.problems.labels import LabelledArray
-from leastfav.problems.tables import read_csv
+from leastfav.problems.sources import COLUMN_KEYS, Sources
 from leastfav.registry.discovery import Registry, check_keys
-
-_COLUMNS = ("column", "columns")
 
 
 @attrs.frozen
 class Builder:
     registry: Registry
-    folder: Path
-    """Where relative paths start."""
-    data: Mapping[str, Any]
-    """The settings of [data], whose file is read wherever no other is named."""
+    sources: Sources
 
     def value(self, given: Any, place: str) -> Any:
         """``given``, with each table that has a type or names a file or a column replaced."""
@@ -34,37 +29,32 @@ class Builder:
             return given
         if "type" in given:
             return self.component(given, place)
-        if given.keys() & {"file", *_COLUMNS}:
-            shared = {key: value for key, value in self.data.items() if key not in _COLUMNS}
+        if given.keys() & {"file", *COLUMN_KEYS}:
             with located(place):
-                return self.table(given if "file" in given else shared | dict(given))
+                return self.sources.array(given)
         return {key: self.value(item, f"{place}.{key}") for key, item in given.items()}
 
-    def table(self, given: Mapping[str, Any]) -> LabelledArray:
-        """The array that a table of `read_csv`'s settings describes."""
-        settings = dict(given)
-        if "column" in settings and "columns" not in settings:
-            settings["columns"] = settings.pop("column")
-        if isinstance(file := settings.get("file"), str | Path):
-            settings["file"] = self.folder / file
-        elif "file" in settings:
-            raise InputError(f'file must be a path, as in file = "data.csv", but it is {file!r}.')
-        table: LabelledArray = call(read_csv, "a CSV file", settings)
-        return table
-
-    def component(self, given: Mapping[str, Any], place: str, inside: str | None = None) -> Any:
-        """The component of the given type. Its settings' places start with ``inside``."""
-        settings = dict(given)
+    def component(self, given: Mapping[str, Any], place: str, nested: bool = True) -> Any:
+        """The component of the given type. The outermost one's settings are places themselves."""
+        settings, supplied = dict(given), {}
         with located(place):
             if (name := settings.pop("type", None)) is None:
                 raise InputError(_untyped("It", given))
             factory = self.registry.find(str(name)).factory
             grid = _take_grid(settings) if factory is Box else None
-            check_keys(factory, name, settings)
-        prefix = f"{place}." if inside is None else inside
-        settings = {key: self.value(item, prefix + key) for key, item in settings.items()}
+            conditions = take_conditions(settings) if factory is Box else []
+            if "formula" in settings and "data" not in settings:
+                supplied["data"] = self.sources.frame(settings.values())
+            check_keys(factory, name, settings | supplied)
+        # The model comes first, so that other files' columns can be matched to its parameters.
+        for key in sorted(settings, key=lambda key: (key != "model", key != "uncertainty")):
+            settings[key] = self.value(settings[key], f"{place}.{key}" if nested else key)
         with located(place):
-            built = call(factory, name, settings)
+            built = call(factory, name, settings | supplied)
+            if isinstance(built, ParametricModel | Box):
+                self.sources.spell_as(built.parameters)
+            for condition in conditions:
+                built = built.where(condition)
             if grid is None:
                 return built
             return built.grid(**grid) if isinstance(grid, Mapping) else built.grid(grid)
@@ -87,21 +77,21 @@ def _untyped(name: str, table: Mapping[str, Any]) -> str:
 
 def _misspelt(table: Mapping[str, Any]) -> str:
     for key in map(str, table):
-        near = get_close_matches(key.lower(), ["type", "file", *_COLUMNS], n=1, cutoff=0.7)
+        near = get_close_matches(key.lower(), ["type", "file", *COLUMN_KEYS], n=1, cutoff=0.7)
         for meant in ["type"] if key in ("name", "kind") else near:
             return f" Did you mean {meant!r} for {key!r}?"
     return ""
 
 
 def call(function: Callable[..., Any], name: str, settings: Mapping[str, Any]) -> Any:
-    """``function(**settings)``, where a list under the name of its *arguments is spread."""
+    """``function(**settings)``, where a list under the name of its *arguments is unpacked."""
     check_keys(function, name, settings)
-    named, spread = dict(settings), []
+    named, listed = dict(settings), []
     for key, parameter in inspect.signature(function).parameters.items():
         if parameter.kind == parameter.VAR_POSITIONAL:
-            spread = named.pop(key)
+            listed = named.pop(key, [])
     try:
-        return function(*spread, **named)
+        return function(*listed, **named)
     except (TypeError, ValueError) as error:
         for key, item in settings.items():
             for table in item if isinstance(item, list) else [item]:

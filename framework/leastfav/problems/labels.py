@@ -1,12 +1,14 @@
 """The labels that go with a file's numbers, and the columns that date its rows."""
 
 import re
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
+from functools import cached_property
+from types import MappingProxyType
 from typing import Any, Self
 
 import numpy as np
 
-from leastfav.checks import Array, Labels
+from leastfav.checks import Array, Labels, Names
 from leastfav.problems.numerals import folded, is_text, number
 
 _TIME = re.compile(
@@ -19,15 +21,31 @@ _NUMERIC_DATE = re.compile(r"(1[5-9]|2[01])\d\d([01]\d([0-3]\d)?)?(\.0+)?")
 class LabelledArray(np.ndarray[Any, np.dtype[np.float64]]):
     """An array with ``labels``, also under pandas' names. What is computed from it has none."""
 
-    labels = Labels()
+    titles: Mapping[str, bool] = MappingProxyType({})
+    """Those of all the file's columns, and whether each holds text."""
+    _labels: Callable[[], Labels] = Labels
     index = property(lambda self: self.labels.index and np.array(self.labels.index, object))
     columns = property(lambda self: self.labels.columns and np.array(self.labels.columns, object))
 
     @classmethod
-    def of(cls, values: Array, labels: Labels) -> Self:
+    def of(cls, values: Array, labels: Labels | Callable[[], Labels]) -> Self:
+        """A function is called on first use, since labels cost more than their numbers."""
         array = values.view(cls)
-        array.labels = labels
+        array._labels = labels if callable(labels) else lambda: labels
         return array
+
+    @cached_property
+    def labels(self) -> Labels:
+        return self._labels()
+
+    def in_order_of_rows(self) -> Self:
+        """A matrix with the same labels on both sides gets its columns in the rows' order."""
+        if self.shape[1:] == self.shape[:1] and self.labels.index and self.labels.columns:
+            rows, columns = self.labels.index, [folded(str(x)) for x in self.labels.columns]
+            if sorted(wanted := [folded(str(row)) for row in rows]) == sorted(set(columns)):
+                values = np.asarray(self)[:, list(map(columns.index, wanted))]
+                return self.of(values, Labels(rows, tuple(map(str, rows))))
+        return self
 
     def __array_wrap__(self, array: Any, context: Any = None, scalar: bool = False, /) -> Any:
         return np.asarray(array)[()] if scalar else np.asarray(array)
@@ -50,7 +68,21 @@ def as_labels(cells: Sequence[str]) -> list[Any]:
     return labels
 
 
-def times_of(title: str, cells: Sequence[str]) -> Sequence[Any] | None:
+def labels_from(
+    rows: tuple[list[Any], Any, list[Any]],
+    columns: Names,
+    titles: Sequence[str],
+    spare: Mapping[int, Sequence[str]],
+) -> Labels:
+    """``rows`` has the first labels, any that Arrow read, and the last."""
+    first, middle, last = rows
+    middle = middle.to_pylist() if middle else []
+    middle = map(str.strip, middle) if first and isinstance(first[0], str) else middle
+    times = (_times(titles[j], cells) for j, cells in spare.items())
+    return Labels((*first, *middle, *last) or None, columns, tuple(filter(None, times)))
+
+
+def _times(title: str, cells: Sequence[str]) -> Sequence[Any] | None:
     """A column, as numbers if it can be, where its title or its cells show that it holds times."""
     cells = [cell.strip() for cell in cells if cell.strip()]
     if not (cells and (_TIME.fullmatch(folded(title)) or _are_dates(title, cells))):

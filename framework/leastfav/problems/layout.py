@@ -34,16 +34,16 @@ def _setting(kind: Any, wanted: str, pattern: str = ".*", *, many: bool = False)
 class Settings:
     """What a user may say about a CSV file. The manual's page on problem files explains each."""
 
-    columns: Any = _setting(str | int, "names or positions", many=True)
+    columns: Sequence[Any] = _setting(str | int, "names or positions", many=True)
     index: str | int | None = _setting(str | int, "one name or position, or false")
     header: bool | None = _setting(bool, "true or false")
     separator: str | None = _setting(str, 'one character, as ";" and "\\t" are', r'[^\n\r"\d]')
     decimal: str | None = _setting(str, '"." or ","', "[.,]")
     comments: bool | None = _setting(bool, "true or false")
     totals: bool | None = _setting(bool, "false, or be left out", "False")
-    missing: Any = _setting(str | int | float, "texts or numbers", many=True)
+    missing: Sequence[Any] = _setting(str | int | float, "texts or numbers", many=True)
     empty_rows: str | None = _setting(str, '"skip" or "missing"', "skip|missing")
-    skip: Any = _setting(str | int, '60, or as in [2, "4-9", -1]', _LINES, many=True)
+    skip: Sequence[Any] = _setting(str | int, '60, or as in [2, "4-9", -1]', _LINES, many=True)
     encoding: str | None = _setting(str, 'a name such as "cp1252"')
 
     @property
@@ -269,7 +269,7 @@ class Layout:
 
     def _skip(self, *rows: Row) -> str:
         lines = [-1 if row.line == self.end else row.line for row in rows]
-        return f"skip = {self.settings.skip + lines}"
+        return f"skip = {[*self.settings.skip, *lines]}"
 
 
 def ends(items: Sequence[Any]) -> list[Any]:

@@ -11,6 +11,7 @@ from leastfav.inputs.errors import InputError
 
 _GAPS = r"na n/a n.a n.a. #na #n/a <na> nan -nan null none missing \n . .. - -- – — ?"
 MISSING = {"", *f"{_GAPS} {_GAPS.upper()} {_GAPS.title()} NaN -NaN".split()} - {"Na"}  # sodium
+_FLAGS = {"true": 1, "false": 0, "yes": 1, "no": 0} | dict.fromkeys(MISSING, np.nan)
 _SWAP, _ONE_DIGIT = str.maketrans(".,", ",."), str.maketrans("23456789", "1" * 8)
 _PLAIN = str.maketrans("−–Dd\xa0\u202f\u2009’", "--ee   '")
 _NUMBER = r"[+-]?(?=[{0}]?\d)([1-9]\d{{0,2}}([{1} ']\d{{3}})+|\d*)([{0}]\d*)?([eE][+-]?\d+)?"
@@ -86,6 +87,8 @@ def decimal_mark(
 
 def parse(cells: Sequence[str], decimal: str, missing: Collection[str]) -> Array:
     """The cells as floats, with NaN for a gap and infinity for anything that is not a number."""
+    if cells[0].strip().lower() in _FLAGS and {x.strip().lower() for x in cells} <= _FLAGS.keys():
+        return np.array([_FLAGS[cell.strip().lower()] for cell in cells], float)
     plain = cells if decimal == "." else "\0".join(cells).translate(_SWAP).split("\0")
     try:
         return np.array(plain, dtype=float)

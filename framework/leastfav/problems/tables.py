@@ -2,16 +2,17 @@
 
 import re
 from contextlib import suppress
+from functools import partial
 from os import PathLike
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
-from leastfav.checks import Array, Labels
+from leastfav.checks import Array
 from leastfav.inputs.errors import InputError, unknown_name
 from leastfav.problems.files import SIGNS, located, read_text, without_lines
-from leastfav.problems.labels import LabelledArray, as_labels, default_index, times_of
+from leastfav.problems.labels import LabelledArray, as_labels, default_index, labels_from
 from leastfav.problems.layout import Layout, Settings, ends
 from leastfav.problems.numerals import MISSING, decimal_mark, folded, is_text, kinds, number, parse
 from leastfav.registry.discovery import check_keys
@@ -34,43 +35,35 @@ def read_csv(file: str | PathLike[str], columns: Any = None, **settings: Any) ->
             settings["skip"] = [f"1-{skip}"]
         told = Settings(columns=columns, **{"totals": False if skip == [] else None} | settings)
         text = read_text(Path(file), told.encoding or "utf-8", _REENCODE)
-        values, labels = _read(without_lines(text, told.skip) if told.skip else text, told)
-        vector = values.shape[1] == 1 and not isinstance(columns, list | tuple)
-        return LabelledArray.of(values[:, 0] if vector else values, labels)
+        text = without_lines(text, told.skip) if told.skip else text
+        listed = isinstance(columns, list | tuple)
+        # The ends of a large file show its layout, and Arrow reads the middle if that is regular.
+        head, stop = _HEAD.match(text), text.rfind("\n", 0, -500) + 1
+        for start in (head.end(), text.find("\n", 20_000) + 1) if head else ():
+            if 0 < start < stop - 50_000:
+                with suppress(ValueError):
+                    layout = Layout(text[:start] + text[stop:], told)
+                    return _table(layout, listed, text[start:stop], text.count("\n", 0, start))
+        return _table(Layout(text, told), listed)
 
 
-def _read(text: str, told: Settings) -> tuple[Array, Labels]:
-    """The ends of a large file show its layout, and Arrow reads the rest if that is regular."""
-    head, stop = _HEAD.match(text), text.rfind("\n", 0, -500) + 1
-    for start in (head.end(), text.find("\n", 20_000) + 1) if head else ():
-        if 0 < start < stop - 50_000:
-            with suppress(ValueError):
-                return _table(text[:start], text[start:stop], text[stop:], told)
-    return _table(text, "", "", told)
-
-
-def _table(head: str, middle: str, tail: str, told: Settings) -> tuple[Array, Labels]:
-    layout = Layout(head + tail, told)
-    cells, lines = layout.cells, [row.line for row in layout.rows]
+def _table(layout: Layout, listed: bool, middle: str = "", after: int = 0) -> LabelledArray:
+    """The table, with the rows of ``middle`` put in ``after`` that line."""
+    told, cells, lines = layout.settings, layout.cells, [row.line for row in layout.rows]
     places, names, index = _choose(layout, told)
-    order = [*places, *cells.keys() - {*places, index}]
-    mark = told.decimal or decimal_mark(
-        [cells[j] for j in order], len(places), lines, layout.separator
-    )
+    ordered = [cells[j] for j in [*places, *cells.keys() - {*places, index}]]
+    mark = told.decimal or decimal_mark(ordered, len(places), lines, layout.separator)
     gaps = MISSING | {*map(str, told.missing)}
     values = np.column_stack([parse(cells[j], mark or ".", gaps) for j in places])
     for i, j in np.argwhere(np.isinf(values))[:1]:
         cell = cells[places[j]][i].strip()
-        cause = (
-            "Its decimal mark differs"
-            if kinds([cell]) == "n"
-            else f"Set missing = {[cell]} for a gap"
-        )
+        gap = f"Set missing = {[cell]} if it marks a gap"
+        cause = "Its decimal mark differs from the others'" if kinds([cell]) == "n" else gap
         raise InputError(
             f"On line {lines[i]}, {cell!r} in column {names[j]!r} is not a finite number. "
             f"{cause}. {layout.advice(layout.rows[i])}"
         )
-    rows = [] if index is None else as_labels(cells[index])
+    rows, cut, more = [] if index is None else as_labels(cells[index]), 0, None
     if told.empty_rows == "missing":
         values = np.insert(values, before := np.searchsorted(lines, layout.empty), np.nan, axis=0)
         rows = rows and np.insert(np.array(rows, object), before, "").tolist()
@@ -81,22 +74,19 @@ def _table(head: str, middle: str, tail: str, told: Settings) -> tuple[Array, La
             'empty_rows = "missing" if it is, or empty_rows = "skip" if not.'
         )
     if middle:
-        cut = lines.index(line := head.count("\n") + 1, lines.index(line - 1))
+        cut = lines.index(after + 1, lines.index(after))
         label = {} if index is None else {index: "string" if isinstance(rows[0], str) else "int64"}
-        block, rows[cut:cut] = _with_arrow(middle, layout, places, label, mark, gaps)
-        if index is not None and any(cell != cell.strip() for cell in cells[index]):
-            rows = [label.strip() if isinstance(label, str) else label for label in rows]
+        block, more = _with_arrow(middle, layout, places, label, mark, gaps)
         values = np.concatenate([values[:cut], block, values[cut:]])
     for code in gaps - MISSING:
         values[values == number(code, ".", np.inf)] = np.nan
     layout.refuse_totals(values)
-    if layout.header and not told.columns and len(rows) == len(names):
-        given = [folded(str(name)) for name in names]
-        if sorted(wanted := [folded(str(row)) for row in rows]) == sorted(set(given)):
-            names, values = list(map(str, rows)), values[:, list(map(given.index, wanted))]
-    times = (times_of(layout.titles[j], ends(cells[j])) for j in cells.keys() - set(places))
-    columns = tuple(names) if layout.header else None
-    return values, Labels(tuple(rows) or None, columns, tuple(filter(None, times)))
+    spare = {j: ends(cells[j]) for j in cells.keys() - set(places)}
+    titles = tuple(names) if layout.header else None
+    labels = partial(labels_from, (rows[:cut], more, rows[cut:]), titles, layout.titles, spare)
+    array = LabelledArray.of(values if listed or len(places) > 1 else values[:, 0], labels)
+    array.titles = {layout.titles[j]: j in spare and is_text(spare[j]) for j in cells}
+    return array if told.columns else array.in_order_of_rows()
 
 
 def _choose(layout: Layout, told: Settings) -> tuple[list[int], list[Any], int | None]:
@@ -143,7 +133,7 @@ def _place(column: str | int, layout: Layout) -> int:
 
 def _with_arrow(
     text: str, layout: Layout, places: list[int], label: dict[int, Any], mark: Any, gaps: set[str]
-) -> tuple[Array, list[Any]]:
+) -> tuple[Array, Any]:
     """The numbers and labels of plain rows like those of ``layout``. Others are a ValueError."""
     from pyarrow import csv, py_buffer
 
@@ -154,7 +144,7 @@ def _with_arrow(
     types |= {f"f{j}": kind for j, kind in (dict.fromkeys(places, "double") | label).items()}
     options = csv.ConvertOptions(column_types=types, include_columns=[*types], check_utf8=False)
     options.null_values = [*(gaps - {""} if separator == " " or count == 1 else gaps)]
-    options.decimal_point = mark or "\1"
+    options.decimal_point, options.strings_can_be_null = mark or "\1", True
     table = csv.read_csv(
         py_buffer(data),
         csv.ReadOptions(column_names=[f"f{j}" for j in range(count)]),
@@ -163,13 +153,11 @@ def _with_arrow(
     )
     batches = table.select([f"f{j}" for j in places]).to_batches()
     values = np.concatenate([batch.to_tensor(null_to_nan=True).to_numpy() for batch in batches])
-    rows = table[f"f{min(label)}"].to_pylist() if label else []
+    rows = table[f"f{min(label)}"] if label else None
     odd = text[0] in SIGNS or "\0" in text or any(x in text and f"\n{x}" in text for x in SIGNS)
     if not np.isfinite(values).all():
-        gone = np.isnan(values[rest := np.flatnonzero(np.isnan(values[:, 0]))]).all(axis=1)
-        blank = not (rows and all(rows[i] for i in rest[gone])) and gone.any()
-        odd = odd or np.isinf(values).any() or (blank and bool(_BLANK.search(f"\n{text}")))
-    unlabelled = any(table[f"f{j}"].null_count for j in label)
-    if odd or unlabelled or ('"' in text and len(values) != text.count("\n")):
+        blank = not label and np.isnan(values).all(axis=1).any() and _BLANK.search(f"\n{text}")
+        odd = odd or bool(blank or np.isinf(values).any())
+    if odd or (rows and rows.null_count) or ('"' in text and len(values) != text.count("\n")):
         raise ValueError("Not every line is a plain row.")
     return values, rows

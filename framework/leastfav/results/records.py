@@ -30,7 +30,7 @@ _DTYPES = re.compile(
     r"bool|object|str|bytes|u?int\d\d?|float(16|32|64)|complex(64|128)"
     r"|(datetime|timedelta)64(\[\w+\])?"
 )
-_TOO_DEEP = f"It is nested too deeply; the limit is {MAX_DEPTH} levels. Flatten it."
+TOO_DEEP = f"It is nested too deeply; the limit is {MAX_DEPTH} levels. Flatten it."
 _WHOLE_LIMIT = 10**MAX_DIGITS
 
 
@@ -84,7 +84,7 @@ class Record:
         except LeastfavError:
             raise
         except RecursionError:
-            raise LimitError(_TOO_DEEP) from None
+            raise LimitError(TOO_DEEP) from None
         except (ArithmeticError, AttributeError, LookupError, TypeError, ValueError) as error:
             raise InputError(
                 f"The text is not a whole leastfav result ({error!r:.200}). "
@@ -160,10 +160,10 @@ def _same(ours: Any, theirs: Any) -> bool:
     return False
 
 
-def _within_limits(value: Any, depth: int) -> None:
-    """Saving refuses what loading would."""
+def within_limits(value: Any, depth: int) -> None:
+    """Refuse a value of a file that is too large or too deep. Saving refuses what loading would."""
     if depth > MAX_DEPTH:
-        raise LimitError(_TOO_DEEP)
+        raise LimitError(TOO_DEEP)
     if isinstance(value, int) and abs(value) >= _WHOLE_LIMIT:
         raise LimitError(f"A whole number may have {MAX_DIGITS} digits at most. Use a float.")
     if isinstance(value, range):
@@ -172,7 +172,7 @@ def _within_limits(value: Any, depth: int) -> None:
 
 def _encode(value: Any, depth: int = 0) -> Any:
     """A bare list is a float array or a tuple of strings; any other container names its type."""
-    _within_limits(value, depth)
+    within_limits(value, depth)
     encode = partial(_encode, depth=depth + 1)
     match value:
         case np.datetime64() | np.timedelta64():
@@ -220,7 +220,7 @@ def _encode_array(array: NDArray[Any], encode: Any) -> dict[str, Any]:
 
 
 def _decode(stored: Any, version: int, depth: int = 0) -> Any:
-    _within_limits(stored, depth)
+    within_limits(stored, depth)
     if not isinstance(stored, list | dict):
         return stored
     decode = partial(_decode, version=version, depth=depth + 1)
@@ -235,7 +235,7 @@ def _decode(stored: Any, version: int, depth: int = 0) -> Any:
             array = _decode_array(items, dtype).reshape(shape)
             return array if kind == "array" else array[()]
         case {"type": "range", "items": items}:
-            _within_limits(numbers := range(*map(decode, items)), depth)
+            within_limits(numbers := range(*map(decode, items)), depth)
             return numbers
         case {"type": "tuple", "items": items}:
             return tuple(map(decode, items))
