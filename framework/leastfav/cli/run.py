@@ -63,6 +63,8 @@ def _panels(problem: Any, answer: Any, result: Any) -> Any:
 
 
 def _print_csv(result: Any) -> None:
+    labels: Any
+    columns: Any
     if isinstance(result, EstimateTable):
         title, labels, columns = "group", result.groups, result.columns()
     elif not isinstance(result, lf.Estimate):

@@ -93,7 +93,7 @@ def without_lines(text: str, skip: Sequence[int | str]) -> str:
     """The text with NUL for each of those lines, so that the others keep their numbers."""
     lines = lines_of(text)
     for item in skip:
-        first, last = map(int, item.split("-") if "-" in str(item)[1:] else [item, item])
+        first, last = map(int, str(item).split("-") if "-" in str(item)[1:] else [item, item])
         span = slice(first - (first > 0), last + (last < 0) or None)
         lines[span] = ["\0"] * len(lines[span]) if last else lines[span]
     return "\n".join(lines)

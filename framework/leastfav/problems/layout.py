@@ -179,7 +179,7 @@ class Layout:
         if not cells or _pattern(rows[0]) in self.labels:
             return False
         numbers = [number(cell.replace(",", "."), ".", np.nan) for cell in cells]
-        table = np.array(numbers, float).reshape(-1, count := len(places))
+        table: Any = np.array(numbers, float).reshape(-1, count := len(places))
         whole, steps = (table == table.round()).all(axis=1), np.diff(table)
         years = whole & (abs(table - 1900) < 300).all(axis=1)
         rising = (count > 1) & (steps > 0).all(axis=1)

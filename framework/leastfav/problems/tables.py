@@ -33,7 +33,8 @@ def read_csv(file: str | PathLike[str], columns: Any = None, **settings: Any) ->
         check_keys(Settings, "a CSV file", settings)
         if type(skip := settings.get("skip")) is int and skip >= 0:
             settings["skip"] = [f"1-{skip}"]
-        told = Settings(columns=columns, **{"totals": False if skip == [] else None} | settings)
+        settings.setdefault("totals", False if skip == [] else None)
+        told = Settings(columns=columns, **settings)
         text = read_text(Path(file), told.encoding or "utf-8", _REENCODE)
         text = without_lines(text, told.skip) if told.skip else text
         listed = isinstance(columns, list | tuple)
@@ -103,7 +104,7 @@ def _choose(layout: Layout, told: Settings) -> tuple[list[int], list[Any], int |
     if told.index is None:
         index = default_index(titles, {j: spare[j] for j in spare if j not in places}, texts)
     for j in places if layout.header and told.index is None and not (told.columns or texts) else ():
-        steps = np.diff(x) if isinstance((x := as_labels(spare[j][:100]))[0], int) else []
+        steps: Any = np.diff(x) if isinstance((x := as_labels(spare[j][:100]))[0], int) else []
         if len(places) > 1 < len(steps) and steps[0] and len(set(steps)) == 1:
             raise InputError(
                 f"The column {titles[j]!r} could be labels or data. Set index = {titles[j]!r} for "
