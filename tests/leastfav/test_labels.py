@@ -88,6 +88,7 @@ def test_a_covariances_rows_follow_its_columns():
 def test_a_result_goes_wherever_its_values_would():
     result = lf.Estimate(value=np.array([2.0, 1.0]), names=("b", "a"), guarantee=NONE)
     assert (result["a"], dict(result), [*result]) == (1, {"b": 2, "a": 1}, [2, 1])
+    assert checks.as_array(dict(result), "y").tolist() == [2, 1]
     assert result in lf.Box(a=(0, 1.5), b=(1.5, 3))
     assert lf.FiniteSet([result, result]).parameters == ("b", "a")
     assert {"a": 1, "b": 2} in lf.Ball(0, center=result)

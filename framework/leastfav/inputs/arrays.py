@@ -66,9 +66,10 @@ def _as_rows(value: Any, name: str, allow_complex: bool) -> Any:
     if isinstance(value, list | tuple):
         if labels_of(value).columns is not None:
             axis = Axis({f"{name}[{i}]": labels_of(row).index for i, row in enumerate(value)})
-            rows = (list(row.values()) if isinstance(row, Mapping) else row for row in value)
-            arrays = (as_floats(row, name, allow_complex=allow_complex) for row in rows)
+            arrays = (as_floats(row, name, allow_complex=allow_complex) for row in value)
             return list(map(axis.arrange, axis.arguments, arrays))
+    elif isinstance(value, Mapping):
+        return stack_columns(value, name)
     elif not is_from(value, "pandas", "DataFrame") and (frame := as_frame(value)) is not None:
         for column, kind in frame.schema.items():
             if kind.is_temporal():
@@ -242,7 +243,7 @@ def by_name(value: Any, names: Names, name: str) -> Array:
         if names is None or value.keys() != set(names):
             raise InputError(f"{name} must have the keys {names}, but it has {tuple(value)}.")
         return stack_columns({key: value[key] for key in names}, name)
-    if names is not None and hasattr(value, "guarantee") and set(names) <= set(value.keys()):
+    if names is not None and hasattr(type(value), "entries") and set(names) <= set(value.keys()):
         return stack_columns({key: value[key] for key in names}, name)
     array = as_floats(value, name)
     given = labels_of(value).of_last_axis(array.ndim)

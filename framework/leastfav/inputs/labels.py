@@ -56,7 +56,10 @@ def labels_of(value: Any) -> Labels:
     if isinstance(value, np.ndarray):
         return Labels(None, value.dtype.names)
     if isinstance(value, Mapping):
-        return Labels(tuple(value))
+        first = next(iter(value.values()), 0)
+        return (
+            Labels(labels_of(first).index, tuple(value)) if np.ndim(first) else Labels(tuple(value))
+        )
     if is_from(value, "pandas", "Series", "DataFrame"):
         return Labels(*map(_index_labels, value.axes))
     if is_from(value, "xarray", "DataArray"):
