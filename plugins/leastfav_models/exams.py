@@ -23,6 +23,37 @@ EXAMS = [
         lf.Box(a=(1, 5), b=(0, 2), sigma=(0.05, 2, "log")),
     ),
     lf.testing.ModelExam(
+        lf.create("distribution", "gamma", a="shape", scale="scale", size=10),
+        lf.Box(shape=(1, 5), scale=(0.1, 10, "log")),
+        name="Distribution",
+    ),
+    lf.testing.ModelExam(
+        lf.create(
+            "distribution", "weibull_min", c="shape", scale="life", censored=[0] * 7 + [1] * 3
+        ),
+        lf.Box(shape=(0.5, 3), life=(1, 10)),
+        name="Distribution with censoring",
+        effort=0.25,
+    ),
+    lf.testing.ModelExam(
+        lf.create("distribution", "poisson", mu="mu", truncated_below=1, size=20),
+        lf.Box(mu=(1, 9)),
+        name="Distribution of truncated counts",
+        effort=0.25,
+    ),
+    *(
+        lf.testing.ModelExam(
+            lf.create("formula", "~ x", {"x": np.linspace(-1, 1, 20)}, family, **settings),
+            lf.Box(Intercept=(0, 2), x=(-1, 1)),
+            name=f"GeneralizedLinear, {family}",
+            effort=0.25,
+        )
+        for family, settings in [
+            ("binomial", {"trials": 3}),
+            ("poisson", {}),
+        ]
+    ),
+    lf.testing.ModelExam(
         lf.create(
             "state_space", transition="a", process_std="b", noise_std=0.5, initial_cov=0.5, size=20
         ),

@@ -1,7 +1,7 @@
 """The distribution of independent observations at each of many nodes."""
 
 from abc import ABC, abstractmethod
-from typing import Any
+from typing import Any, Self, cast
 
 import attrs
 import numpy as np
@@ -32,6 +32,22 @@ class Law(ABC):
     @abstractmethod
     def sample(self, size: tuple[int, int], rng: np.random.Generator) -> Any:
         """Draws (samples, n) at the law's only node."""
+
+    def uniform_residuals(self, y: lf.Array) -> Any:
+        return self.cdf(y)
+
+    def grouped(self, count: int) -> Self:
+        """With its nodes in ``count`` groups, (count, K, n), for as many samples (count, 1, n)."""
+
+        def group(value: Any) -> Any:
+            if isinstance(value, dict):
+                return {key: group(entry) for key, entry in value.items()}
+            if isinstance(value, np.ndarray) and len(value) > 1:
+                return value.reshape(count, -1, value.shape[1])
+            return value.grouped(count) if isinstance(value, Law) else value
+
+        law: Any = self
+        return cast(Self, type(law)(**group(attrs.asdict(law, recurse=False))))
 
     def log_probability(self, lower: lf.Array, upper: lf.Array) -> Any:
         """log P(lower ≤ Y ≤ upper), from whichever tail is smaller and so keeps its digits."""

@@ -156,6 +156,17 @@ class _Student(_Scipy):
         return self.peak - (self.df + 1) / 2 * logs
 
 
+def find_family(given: str, name: str, kinds: Any) -> Any:
+    """The family of scipy.stats that has this name, and is of one of these ``kinds``."""
+    from scipy import stats
+
+    families = {key: family for key, family in vars(stats).items() if isinstance(family, kinds)}
+    key = {"normal": "norm", "gaussian": "norm"}.get(given.casefold(), given.casefold())
+    if key not in families:
+        raise toolkit.unknown_name(name, given, families)
+    return families[key]
+
+
 def require_line(family: Any, name: str) -> None:
     """Refuse a family of scipy.stats whose density repeats, and so has no finite integral."""
     from scipy import stats
@@ -182,17 +193,16 @@ def _require_unit_mass(distribution: Any, name: str) -> None:
 def as_noise(given: Any, shape: Any = (), name: str = "noise") -> Noise:
     """Read a distribution, or the name of one in scipy.stats with its ``shape`` arguments."""
     arguments = lf.checks.as_floats(shape, f"{name}_shape").reshape(-1).tolist()
-    if isinstance(given, str) and given.casefold() in ("normal", "gaussian", "norm"):
-        if not arguments:
-            return Gaussian()
-        given = "norm"
+    if (
+        isinstance(given, str)
+        and given.casefold() in ("normal", "gaussian", "norm")
+        and not arguments
+    ):
+        return Gaussian()
     from scipy import stats
 
     if isinstance(given, str):
-        families = {k: v for k, v in vars(stats).items() if isinstance(v, stats.rv_continuous)}
-        if given.casefold() not in families:
-            raise toolkit.unknown_name(name, given, families)
-        given = families[given.casefold()]
+        given = find_family(given, name, stats.rv_continuous)
     if isinstance(given, stats.rv_continuous):
         if not given.numargs <= len(arguments) <= given.numargs + 2:
             raise lf.InputError(

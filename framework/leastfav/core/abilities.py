@@ -59,7 +59,7 @@ class Replicates(Protocol):
 @runtime_checkable
 class HasCdf(Protocol):
     def cdf(self, x: Any, nodes: Array) -> Array:
-        """For independent, identically distributed numbers: P(Y ≤ x), shaped (M, *x.shape)."""
+        """For independent numbers of one continuous law: P(Y ≤ x), shaped (M, *x.shape)."""
 
 
 @runtime_checkable

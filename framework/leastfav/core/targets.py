@@ -4,7 +4,6 @@ import itertools
 from abc import ABC, abstractmethod
 from collections.abc import Hashable, Mapping, Sequence
 from copy import copy
-from functools import partial
 from typing import Any
 
 import attrs
@@ -44,11 +43,18 @@ class Target(ABC):
         return None
 
 
+def _as_part(given: Any) -> Part:
+    """Any text is a name here, such as C(g)[T.b], since the model's names are checked later."""
+    if isinstance(given, list | tuple):
+        given = [_as_part(entry) if isinstance(entry, str) else entry for entry in given]
+    return Part("target", (given,), given) if isinstance(given, str) else Part.of(given, "target")
+
+
 @attrs.frozen(eq=False)
 class Quantity(Target):
     """Parameters or functions of them, in the form of a `Part`."""
 
-    part: Part = attrs.field(converter=partial(Part.of, name="target"))
+    part: Part = attrs.field(converter=_as_part)
 
     def check(self, model: ParametricModel) -> None:
         self.part.check_names(model.parameters)
@@ -197,7 +203,7 @@ def as_target(given: Any, parameters: Sequence[str] = ()) -> Target:
         return State()
     if isinstance(given, str) and parameters and given not in parameters:
         raise unknown_name("target", given, [*parameters, "state"])
-    part = Part.of(list(parameters) if given is None else given, "target").bound(parameters)
+    part = _as_part(list(parameters) if given is None else given).bound(parameters)
     if isinstance(part.source, np.ndarray):
         raise InputError(
             f"target is {given!r}, but it must be a parameter's name, a list of names, "

@@ -73,7 +73,7 @@ class LocationScale(IidModel):
     def least_squares(self, y: Any) -> toolkit.LeastSquares | None:
         """The likelihood as a sum of squares, if it is one."""
         values = self._values(y)[0]
-        if not is_common_scale(self.scale, self.loc, self._noise):
+        if not is_common_scale(self.scale, self.loc.parameters, self._noise):
             return None
         assert isinstance(self._noise, Gaussian)
         unit = self._noise.std * (1 if self.scale.parameters else NO_NODE.column(self.scale).item())

@@ -1,7 +1,7 @@
 """Every ability that follows from the law of independent observations."""
 
 from abc import abstractmethod
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -45,19 +45,16 @@ class IndependentModel(PartsModel):
             for some in slices(count, size):
                 law, width = None, len(nodes[0, some])
                 for rows in slices(len(samples), size // width):
-                    if len(nodes) > 1:
-                        own = nodes[rows, some].reshape(-1, nodes.shape[2])
-                        law = self._law(Nodes(own, self.parameters), present)
-                        terms = law.log_density(values[rows].repeat(width, axis=0))
-                    else:
-                        law = law or self._law(Nodes(nodes[0, some], self.parameters), present)
-                        terms = law.log_density(values[rows, None])
-                    logs[rows, some] = log_product(terms, axis=-1).reshape(len(values[rows]), -1)
+                    if law is None or len(nodes) > 1:
+                        own = nodes[rows, some]
+                        flat = Nodes(own.reshape(-1, own.shape[2]), self.parameters)
+                        law = self._law(flat, present).grouped(len(own))
+                    logs[rows, some] = log_product(law.log_density(values[rows, None]), axis=-1)
         return logs
 
     def uniform_residuals(self, y: Any, nodes: lf.Array) -> lf.Array:
         """(M, n): the distribution function of each observation at its value."""
-        return self._map(y, nodes, lambda law, values: law.cdf(values))
+        return self._map(y, nodes, lambda law, values: law.uniform_residuals(values))
 
     def standard_residuals(self, y: Any, nodes: lf.Array) -> lf.Array:
         """(M, n): each observation less its mean, over its standard deviation."""
@@ -144,7 +141,7 @@ def broadcast_moments(moments: lf.Moments, shape: tuple[int, ...]) -> lf.Moments
     return lf.Moments(mean, variance, moments.interval)
 
 
-def is_common_scale(scale: Any, mean: Any, noise: Noise) -> bool:
-    """Whether the noise is Gaussian, and known up to a factor that the mean does not depend on."""
-    named = isinstance(name := getattr(scale, "source", None), str) and name not in mean.parameters
+def is_common_scale(scale: Any, means: Sequence[str], noise: Noise) -> bool:
+    """Whether the noise is Gaussian, and known up to a factor that is none of ``means``."""
+    named = isinstance(name := getattr(scale, "source", None), str) and name not in means
     return isinstance(noise, Gaussian) and noise.mean == 0 and (named or not scale.parameters)

@@ -89,6 +89,18 @@ def require_entries(term: Any, valid: toolkit.Mask, wanted: str) -> None:
         )
 
 
+def require_counts(
+    values: lf.Array, present: toolkit.Mask, family: str, *, signed: bool = False
+) -> None:
+    """Refuse observations that are not whole numbers, from 0 up unless they are ``signed``."""
+    if (bad := (values != np.floor(values)) | ((values < 0) & (not signed))).any():
+        where = tuple(np.argwhere(bad)[0])
+        raise lf.InputError(
+            f"y[{present.nonzero()[0][where[0]]}] is {values[where]:g}, but {family} is for "
+            "counts. Give whole numbers, and not rates or shares."
+        )
+
+
 def blank_sample(count: int, x: Regressors | None, *terms: Any) -> lf.Array:
     """Zeros, with NaN in each row that is blank in x or in a term."""
     sample = np.zeros(count)
@@ -96,7 +108,7 @@ def blank_sample(count: int, x: Regressors | None, *terms: Any) -> lf.Array:
         sample[blank] = np.nan
     for term in filter(is_listed, terms):
         _require_length(term.name, len(term.source), count)
-        sample += 0 * term.source
+        sample[np.isnan(term.source)] = np.nan
     return sample
 
 

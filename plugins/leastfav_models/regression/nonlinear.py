@@ -113,7 +113,7 @@ class NonlinearRegression(rows.RowModel):
 
     def least_squares(self, y: Any) -> toolkit.LeastSquares | None:
         """The likelihood as a sum of squares, if it is one."""
-        if not is_common_scale(self.noise_std, self.function, self._noise):
+        if not is_common_scale(self.noise_std, self.function.parameters, self._noise):
             return None
         values, present = self._values(y)
         scale = next(iter(self.noise_std.parameters), None)

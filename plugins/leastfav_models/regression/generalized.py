@@ -1,0 +1,452 @@
+"""Linear, logistic and Poisson regression."""
+
+from collections.abc import Mapping
+from functools import cached_property
+from typing import Any
+
+import attrs
+import numpy as np
+
+import leastfav as lf
+from leastfav import toolkit
+from leastfav_models.cutoffs import regression_cutoff
+from leastfav_models.independent import rows
+from leastfav_models.independent.censoring import jittered
+from leastfav_models.independent.families import Family, FamilyLaw
+from leastfav_models.independent.model import broadcast_moments, is_common_scale
+from leastfav_models.inputs import CHUNK_CELLS, NO_NODE, Nodes, settle, slices
+from leastfav_models.laws import Law, ShiftedNoise
+from leastfav_models.noise import Gaussian
+from leastfav_models.regression.formulas import Formula, column_names
+from leastfav_models.regressors import as_rows, blank_entry, blanks, read_columns, row_labels
+
+_FAMILIES = ("gaussian", "binomial", "poisson")
+_SIGMA = toolkit.Part.of("sigma", "noise_std")
+_DEPENDENT = 1e-11
+"""A column this near to the span of those before it, relative to its length, lies in it."""
+
+
+@attrs.frozen(eq=False)
+class _Source:
+    """The formula behind a model, and the columns that hold its offset and trials."""
+
+    left: Formula | None
+    right: Formula
+    settings: Mapping[str, str]
+    response: lf.Array | None
+    raw: Any
+    """The response's one column before the formula transformed or coded it, or None."""
+
+
+@attrs.frozen(eq=False)
+class GeneralizedLinear(rows.RowModel):
+    """The mean of y is design × coefficients + offset, through the family's canonical link.
+
+    ``family`` is "gaussian", "binomial" (logit link; y counts the successes in ``trials``) or
+    "poisson" (log link; ``offset`` is the log of the exposure). ``design`` has one column for each
+    coefficient, so include a column of ones for an intercept. The coefficients have its columns'
+    labels, or ``names``, or else are b0, b1 and so on. ``noise_std`` is for the Gaussian family.
+
+    >>> model = GeneralizedLinear([[1, 0], [1, 1]], "binomial", names=["a", "b"])
+    >>> model.predict(None, [[0.0, 0.0]], [[1, 5]], noisy=False).mean.tolist()
+    [[0.5]]
+    """
+
+    design: Any = attrs.field(repr=False)
+    family: str = "gaussian"
+    trials: Any = attrs.field(default=None, kw_only=True, repr=False)
+    offset: Any = attrs.field(default=0.0, kw_only=True, repr=False)
+    noise_std: Any = attrs.field(default=None, kw_only=True)
+    names: Any = attrs.field(default=None, kw_only=True)
+    _source: _Source | None = attrs.field(default=None, kw_only=True, repr=False, alias="_source")
+    _rows: lf.checks.Axis = attrs.field(init=False, repr=False)
+    _columns: lf.checks.Names = attrs.field(init=False, repr=False)
+    _blank: toolkit.Mask = attrs.field(init=False, repr=False)
+
+    def __attrs_post_init__(self) -> None:
+        if (family := str(self.family).casefold()) not in _FAMILIES:
+            raise toolkit.unknown_name("family", str(self.family), _FAMILIES)
+        for name, owner in ("trials", "binomial"), ("noise_std", "gaussian"):
+            if getattr(self, name) is not None and family != owner:
+                raise lf.InputError(f"{name} goes only with the family {owner!r}. Leave it out.")
+        given, columns = self.design, lf.checks.labels_of(self.design).columns
+        if isinstance(given, Mapping):
+            given = lf.checks.by_name(given, columns := tuple(given), "design")
+        design = lf.checks.as_array(given, "design", ndim=(1, 2), missing=True)
+        design = design.reshape(len(design), -1)
+        std = _SIGMA if self.noise_std is None else self.noise_std
+        terms = {
+            "trials": rows.constant(1 if self.trials is None else self.trials, "trials"),
+            "offset": rows.constant(self.offset, "offset"),
+            "noise_std": toolkit.Part.of(std, "noise_std", missing=np.ndim(std) > 0),
+        }
+        axis, terms = rows.align(terms, design=row_labels(self.design))
+        trials, std = terms["trials"], terms["noise_std"]
+        rows.require_entries(
+            trials, (trials.source >= 0) & (trials.source % 1 == 0), "whole numbers"
+        )
+        if isinstance(std.source, np.ndarray):
+            rows.require_entries(std, std.source > 0, "positive")
+        names = _as_names(self.names, columns, design.shape[1])
+        if family == "gaussian" and std is _SIGMA and "sigma" in names:
+            raise lf.InputError(
+                "A coefficient is called 'sigma', which is also the default name for noise_std. "
+                "Give noise_std a name of its own, such as noise_std='noise'."
+            )
+        blank = np.isnan(rows.blank_sample(len(design), design, *terms.values()))
+        settle(self, design=design, family=family, names=names, **terms)
+        settle(self, _rows=axis, _columns=columns, _blank=blank)
+        if family != "gaussian":
+            settle(self, noise_std=None)
+            if type(self) is GeneralizedLinear:
+                settle(self, __class__=_Counts)  # abilities are told by a class's methods
+        self._require_full_rank(~blank)
+
+    @classmethod
+    def from_formula(
+        cls,
+        formula: str,
+        data: Any,
+        family: str = "gaussian",
+        *,
+        trials: Any = None,
+        offset: Any = 0.0,
+        noise_std: Any = None,
+        names: Any = None,
+        functions: Mapping[str, Any] | None = None,
+    ) -> "GeneralizedLinear":
+        """The model for a formula such as "failed ~ temperature + C(site)" and a table ``data``.
+
+        ``trials`` and ``offset`` may be names of columns, and a binomial response may be written
+        "successes + failures". A row with a blank in a column that is used is skipped. The formula
+        can call only mathematical functions, and those in ``functions``.
+        """
+        left, right = Formula.sides(formula, data, dict(functions or {}))
+        design, right = right.matrix(data, "data")
+        labels = toolkit.Labels(row_labels(data), right.spec.column_names)
+        settings = {"trials": trials, "offset": offset}
+        named = {key: name for key, name in settings.items() if isinstance(name, str)}
+        for key, name in named.items():
+            settings[key] = lf.checks.Labelled(
+                _column(data, name, "data"), toolkit.Labels(labels.index)
+            )
+        response = raw = None
+        if left is not None:
+            table, left = left.matrix(data, "data")
+            response, totals = _response(table, left, str(family).casefold())
+            if totals is not None and trials is None:
+                settings["trials"] = lf.checks.Labelled(totals, toolkit.Labels(labels.index))
+            if len(left.columns) == 1:
+                raw = read_columns(data, left.columns, "data")[left.columns[0]]
+        source = _Source(left, right, named, response, raw)
+        design = lf.checks.Labelled(design, labels)
+        return cls(design, family, noise_std=noise_std, names=names, _source=source, **settings)
+
+    @property
+    def _terms(self) -> list[toolkit.Part]:
+        return [self.noise_std] if self.noise_std else []
+
+    @cached_property
+    def parameters(self) -> tuple[str, ...]:
+        return tuple(dict.fromkeys([*self.names, *toolkit.parameters_of(self._terms)]))
+
+    @property
+    def response(self) -> lf.checks.Labelled:
+        """The left side of the formula, for the data that the model was built from."""
+        if self._source is None or self._source.response is None:
+            raise lf.InputError("Only a formula whose response is in its data has one. Pass y.")
+        return lf.checks.Labelled(self._source.response, toolkit.Labels(self._rows.labels))
+
+    def arrange(self, y: Any) -> Any:
+        """``y`` in the model's order. For a formula, it may be a table that has the response."""
+        if (source := self._source) is None:
+            return super().arrange(y)
+        index = row_labels(y)
+        if source.left and (
+            isinstance(y, Mapping) or np.shape(y)[1:] > (1,) or np.asarray(y).dtype.names
+        ):
+            y = _response(source.left.matrix(y, "y")[0], source.left, self.family)[0]
+        elif source.raw is not None and np.size(y) == len(source.raw) and _is_same(y, source.raw):
+            y = source.response
+        y = super().arrange(lf.checks.Labelled(lf.checks.as_floats(y, "y"), toolkit.Labels(index)))
+        if y.values.size != len(self._blank):
+            return y
+        return attrs.evolve(y, values=np.where(self._blank, np.nan, y.values.reshape(-1)))
+
+    def check_sample(self, y: Any, nodes: lf.Array) -> None:
+        if ((present := self._values(y)[1]) == self._blank).any():
+            self._require_full_rank(present)
+
+    def predict(self, y: Any, nodes: lf.Array, at: Any, *, noisy: bool = True) -> lf.Moments:
+        """Moments (M, k) at new rows of the design, or of the formula's data.
+
+        An offset or trials that were listed, and not named as columns, are 0 and 1 there.
+        """
+        named = self._nodes(nodes)
+        design, settings = self._new_rows(at)
+        shape = len(named), len(design)
+        lf.checks.within_memory(shape, "The predictions", "Ask for fewer.")
+        with np.errstate(all="ignore"):
+            linear = self._coefficients(named) @ design.T + settings["offset"]
+            law = self._law_of(linear, settings["trials"], named, None, noisy=noisy)
+            return broadcast_moments(law.moments(noisy=noisy), shape)
+
+    def least_squares(self, y: Any) -> toolkit.LeastSquares | None:
+        """The Gaussian likelihood as a sum of squares."""
+        std = self.noise_std
+        if self.family != "gaussian" or not is_common_scale(std, self.names, Gaussian()):
+            return None
+        values, present = self._values(y)
+        design, offset = self.design[present], self._setting(self.offset, present)
+        unit = 1 if std.parameters else self._setting(std, present)
+        return toolkit.LeastSquares(
+            lambda nodes: (values - offset - nodes[:, : len(self.names)] @ design.T) / unit,
+            next(iter(std.parameters), None),
+            True,
+        )
+
+    def likelihood_ratio_cutoff(self, y: Any, confidence: float) -> lf.Cutoff | None:
+        """Exact for the Gaussian family."""
+        if self.family != "gaussian":
+            return None
+        means, scales = len(self.names), bool(self.noise_std.parameters)
+        values = self._values(y)[0]
+        return regression_cutoff(
+            values, confidence, Gaussian(), means=means, scales=scales, linear=True
+        )
+
+    def _values(self, y: Any) -> tuple[lf.Array, toolkit.Mask]:
+        if (
+            type(y) is np.ndarray
+            and self._source is not None
+            and y.shape == self._blank.shape
+            and y.dtype == float
+        ):
+            y = np.where(self._blank, np.nan, y)
+        values, present = super()._values(y)
+        if len(present) != len(self.design):
+            raise lf.InputError(
+                f"y has {len(present)} values, but design has {len(self.design)} rows. Match them."
+            )
+        if (lacking := present & self._blank).any():
+            raise blank_entry("design, offset and trials", int(lacking.argmax()))
+        if self.family != "gaussian":
+            rows.require_counts(values, present, self.family)
+        if (
+            self.family == "binomial"
+            and (many := values > self._setting(self.trials, present)[0]).any()
+        ):
+            raise lf.InputError(
+                f"y[{present.nonzero()[0][many.argmax()]}] is more than its number of trials. "
+                "Pass trials, or code y as 0 and 1."
+            )
+        return values, present
+
+    def _setting(self, part: toolkit.Part, present: toolkit.Mask) -> lf.Array:
+        return rows.row_values(part, None, NO_NODE, present)
+
+    def _coefficients(self, nodes: Nodes) -> lf.Array:
+        return nodes.values[:, : len(self.names)]
+
+    def _blank_sample(self, node: Nodes) -> lf.Array:
+        return np.where(self._blank, np.nan, 0)
+
+    def _law(self, nodes: Nodes, present: toolkit.Mask) -> Law:
+        design = self.design if present.all() else self.design[present]
+        linear = self._coefficients(nodes) @ design.T + self._setting(self.offset, present)
+        return self._law_of(linear, self._setting(self.trials, present), nodes, present)
+
+    def _law_of(
+        self, linear: lf.Array, trials: Any, nodes: Nodes, present: Any, *, noisy: bool = True
+    ) -> Law:
+        if self.family != "gaussian":
+            return _CountLaw(linear, trials if self.family == "binomial" else None)
+        scale = rows.row_values(self.noise_std, None, nodes, present) if noisy else np.zeros((1, 1))
+        nodes.require((scale >= 0) & (scale < np.inf), "noise_std is negative or not finite")
+        return ShiftedNoise(linear, scale, Gaussian())
+
+    def _new_rows(self, at: Any) -> tuple[lf.Array, dict[str, Any]]:
+        settings = {
+            name: default if rows.is_listed(part) else part.source.item()
+            for name, part, default in (("offset", self.offset, 0), ("trials", self.trials, 1))
+        }
+        if (source := self._source) is None:
+            design = lf.checks.by_name(at, self._columns or self.names, "at")
+            design = design.reshape(-1, 1) if len(self.names) == 1 else np.atleast_2d(design)
+        else:
+            if len(source.right.columns) == 1 and np.ndim(at) < 2 and not isinstance(at, Mapping):
+                at = {source.right.columns[0]: np.atleast_1d(at)}
+            design = source.right.matrix(at, "at")[0]
+            given = {
+                k: name for k, name in source.settings.items() if name in column_names(at, "at")
+            }
+            settings |= {key: _column(at, name, "at") for key, name in given.items()}
+        if design.shape[1:] != (len(self.names),):
+            raise lf.InputError(
+                f"at must have the {len(self.names)} columns of design, but its shape is "
+                f"{design.shape}."
+            )
+        return lf.checks.as_array(design, "at"), settings
+
+    def _require_full_rank(self, present: toolkit.Mask) -> None:
+        design = self.design[present & (np.broadcast_to(self.trials.source, present.shape) != 0)]
+        lengths = np.linalg.norm(design, axis=0)
+        triangle = np.linalg.qr(design / np.where(lengths > 0, lengths, 1), mode="r")
+        pivots = np.append(np.abs(triangle.diagonal()), np.zeros(len(lengths) - len(triangle)))
+        if (pivots < _DEPENDENT).any():
+            place = int((pivots < _DEPENDENT).argmax())
+            shares = np.linalg.solve(triangle[:place, :place], triangle[:place, place])
+            others = ", ".join(
+                name for name, s in zip(self.names, shares, strict=False) if abs(s) > 1e-6
+            )
+            raise lf.InputError(
+                f"In the {len(design)} rows that are observed, the column {self.names[place]} is "
+                f"{f'a combination of {others}' if others else 'zero'}, so the data cannot "
+                "tell its coefficient. Drop one of these columns."
+            )
+
+
+class _Counts(GeneralizedLinear):
+    """The binomial and Poisson families, whose likelihoods are concave."""
+
+    __slots__ = ()
+
+    def stacked_log_likelihood(self, samples: lf.Array, nodes: lf.Array) -> lf.Array:
+        """(B, K): of each sample at its own nodes, through its sufficient statistic."""
+        present = self._values(samples[0])[1]
+        counts, flat = (
+            samples[:, present],
+            Nodes(nodes.reshape(-1, nodes.shape[2]), self.parameters),
+        )
+        cumulants = flat.map(
+            lambda chunk: self._count_law(chunk, present).cumulant().sum(axis=1), len(present)
+        )
+        constants = self._count_law(flat[:1], present).log_base(counts) + counts * self._setting(
+            self.offset, present
+        )
+        sufficient = (nodes @ (counts @ self.design[present])[..., None])[..., 0]
+        return np.asarray(
+            sufficient + constants.sum(axis=1)[:, None] - cumulants.reshape(nodes.shape[:2])
+        )
+
+    def concave_derivatives(self, samples: lf.Array, nodes: lf.Array) -> toolkit.Derivatives:
+        """For sample b at node b."""
+        present = self._values(samples[0])[1]
+        counts, design = samples[:, present], self.design[present]
+        with np.errstate(all="ignore"):
+            law = self._count_law(Nodes(nodes, self.parameters), present)
+            residuals, variances = law.residuals_and_variances(counts)
+            information = np.empty((len(nodes), design.shape[1], design.shape[1]))
+            for part in slices(len(nodes), 4 * CHUNK_CELLS // design.size):
+                information[part] = (design.T * variances[part, None]) @ design
+            return toolkit.Derivatives(
+                law.log_density(counts).sum(axis=1), residuals @ design, information
+            )
+
+    def _count_law(self, nodes: Nodes, present: toolkit.Mask) -> "_CountLaw":
+        law = self._law(nodes, present)
+        assert isinstance(law, _CountLaw)
+        return law
+
+
+@attrs.frozen(eq=False)
+class _CountLaw(Law):
+    """Binomial with the log odds ``linear``; without ``trials``, Poisson with that log mean."""
+
+    linear: lf.Array
+    trials: Any
+
+    def cumulant(self) -> Any:
+        if self.trials is None:
+            return np.exp(self.linear)
+        return self.trials * (np.maximum(self.linear, 0) + np.log1p(np.exp(-np.abs(self.linear))))
+
+    def log_base(self, y: lf.Array) -> Any:
+        """The part of the log density that no parameter enters."""
+        from scipy.special import gammaln
+
+        if self.trials is None:
+            return -gammaln(y + 1)
+        if np.max(self.trials) <= 1:
+            return np.zeros(y.shape)
+        return gammaln(self.trials + 1) - gammaln(y + 1) - gammaln(self.trials - y + 1)
+
+    def log_density(self, y: lf.Array) -> Any:
+        if self.trials is None:
+            return y * self.linear - self.cumulant() + self.log_base(y)
+        # The large terms cancel first, so that a nearly certain outcome keeps its digits.
+        large = y * self.linear - self.trials * np.maximum(self.linear, 0)
+        return large - self.trials * np.log1p(np.exp(-np.abs(self.linear))) + self.log_base(y)
+
+    def residuals_and_variances(self, y: Any) -> tuple[Any, Any]:
+        if self.trials is None:
+            mean = np.exp(self.linear)
+            return y - mean, mean
+        success, failure = 1 / (1 + np.exp(-self.linear)), 1 / (1 + np.exp(self.linear))
+        return y * failure - (self.trials - y) * success, self.trials * success * failure
+
+    def moments(self, *, noisy: bool) -> lf.Moments:
+        shortfall, variance = self.residuals_and_variances(0)
+        return lf.Moments(-shortfall, noisy * variance)
+
+    def cdf(self, x: lf.Array) -> Any:
+        return self._scipy.cdf(x)
+
+    def uniform_residuals(self, y: lf.Array) -> Any:
+        return jittered(self.cdf(y - 1), self.cdf(y), y)
+
+    def log_tails(self, x: lf.Array) -> tuple[Any, Any]:
+        return self._scipy.log_tails(x)
+
+    def log_probability(self, lower: lf.Array, upper: lf.Array) -> Any:
+        return self._scipy.log_probability(lower, upper)
+
+    def sample(self, size: tuple[int, int], rng: np.random.Generator) -> Any:
+        if self.trials is not None and np.max(self.trials) <= 1:
+            return rng.random(size) < self.moments(noisy=False).mean
+        return self._scipy.sample(size, rng)
+
+    @cached_property
+    def _scipy(self) -> FamilyLaw:
+        loc = np.zeros((1, 1))
+        if self.trials is None:
+            return FamilyLaw(Family.of("poisson"), {"mu": np.exp(self.linear), "loc": loc})
+        values = {"n": self.trials, "p": 1 / (1 + np.exp(-self.linear)), "loc": loc}
+        return FamilyLaw(Family.of("binom"), values)
+
+
+def _as_names(given: Any, columns: lf.checks.Names, count: int) -> tuple[str, ...]:
+    if given is None:
+        labelled = columns is not None and all(isinstance(name, str) for name in columns)
+        given = columns if labelled else [f"b{place}" for place in range(count)]
+    names = tuple(map(str, np.atleast_1d(given)))
+    if not len(set(names)) == len(names) == count:
+        raise lf.InputError(
+            f"names must be {count} distinct names, one for each column, not {names}."
+        )
+    return names
+
+
+def _column(data: Any, name: str, table: str) -> lf.Array:
+    if name not in (names := column_names(data, table)):
+        raise toolkit.unknown_name(f"column of {table}:", name, map(str, names))
+    return lf.checks.as_floats(read_columns(as_rows(data), [name], table)[name], name)
+
+
+def _response(table: lf.Array, left: Formula, family: str) -> tuple[lf.Array, lf.Array | None]:
+    """y and, where it is given as successes and failures, the trials."""
+    if table.shape[1] == 1:
+        return table[:, 0], None
+    if table.shape[1] != 2 or family != "binomial":
+        raise lf.InputError(
+            f"The response must be one column of numbers, but it is {left.spec.column_names}. Only "
+            "a binomial one may have two levels, or be successes + failures."
+        )
+    # Of two levels, the later is the success.
+    return (table[:, 1], None) if len(left.spec.terms) == 1 else (table[:, 0], table.sum(axis=1))
+
+
+def _is_same(y: Any, column: Any) -> bool:
+    given = read_columns({"y": y if np.ndim(y) == 1 else np.ravel(y)}, ["y"], "y")["y"]
+    known = ~blanks(column)
+    return bool((blanks(given) != known).all() and np.array_equal(given[known], column[known]))
