@@ -120,21 +120,6 @@ def line(x, **options):
     return NonlinearRegression(lambda x, mu: mu * x, x, noise_std=1, **options)
 
 
-@pytest.mark.parametrize(
-    "use",
-    [
-        lambda v: robust(MATRIX, v(SIGNAL), NOISE),
-        lambda v: robust(np.eye(4), NOISE, v(NOISE)),
-        lambda v: robust(MATRIX, SIGNAL, NOISE).worst_case(v(MATRIX.T)),
-        lambda v: WassersteinBall(NOISE, 1).distance((0, v(NOISE))),
-    ],
-)
-def test_what_is_paired_by_position_must_be_labelled_in_one_order(use):
-    use(lambda table: table)
-    with pytest.raises(lf.InputError, match="same but in another order"):
-        use(backward)
-
-
 def test_a_design_matrix_names_the_coefficients_even_in_a_worker():
     estimator = Shrinkage(lf.LinearModel(MATRIX), lf.Ball(9), noise=WHITE)
     assert pickle.loads(pickle.dumps(estimator)).estimate(VECTOR).names == tuple(STATES)

@@ -1,5 +1,7 @@
 """The best affine estimator when the means and covariances are taken on trust."""
 
+from __future__ import annotations
+
 from collections.abc import Mapping
 from typing import Any
 
@@ -40,7 +42,7 @@ class Wiener(lf.Estimator):
     gain: lf.Array
     offset: lf.Array
     nominal_risk: float
-    _axes: Any = attrs.field(repr=False)
+    _axes: toolkit.LinearAxes = attrs.field(repr=False)
 
     def __init__(
         self,
@@ -58,12 +60,11 @@ class Wiener(lf.Estimator):
             _Moments(model, "noise", m, noise_mean, noise_cov),
         )
         axes = model.axes(x.labels, y.labels, x.stack_labels | y.stack_labels)
-        matrix = axes.channels.arrange("matrix", axes.states.arrange("matrix", model.matrix), -2)
         mean, signal = x.arranged(axes.states, axes.problems)
         bias, noise = y.arranged(axes.channels, axes.problems)
         # y and x as functions of one white vector. Forming H Σx H* + Σw would round away a
         # small Σw beside a vague Σx.
-        stack = matrix.shape[:-2]
+        matrix, stack = model.matrix, model.matrix.shape[:-2]
         seen = np.concatenate([matrix @ signal, np.broadcast_to(noise, (*stack, m, m))], axis=-1)
         wanted = np.concatenate([signal, np.zeros((*signal.shape[:-1], m))], axis=-1)
         # Each channel in its own units, taken before any cancellation in H · signal.

@@ -2,17 +2,16 @@
 
 import functools
 import math
-from collections.abc import Hashable, Sequence, Sized
 from typing import Any, Self
 
 import attrs
 import numpy as np
 
 import leastfav as lf
-from leastfav import toolkit
-from leastfav_wasserstein.gaussian import Gaussian
+from leastfav import checks, toolkit
+from leastfav_wasserstein.gaussian import Gaussian, stack_shape, white_like
 from leastfav_wasserstein.radii.samples import Samples
-from leastfav_wasserstein.solver.matrices import EPSILON
+from leastfav_wasserstein.solver.matrices import EPSILON, gram, per_matrix, squares
 
 
 @attrs.frozen(eq=False, kw_only=True)
@@ -36,7 +35,8 @@ class WassersteinBall(lf.Record, lf.UncertaintySet):
 
     ``radius`` is a distance, not its square, in the units of the vector itself. The error of an
     affine estimator depends on two moments only, so members are given as a `Gaussian` or as a pair
-    (mean, cov), and the distance is Gelbrich's. ``names`` default to a pandas ``cov``'s labels.
+    (mean, cov), and the distance is Gelbrich's. ``cov`` and ``mean`` may be complex, and they
+    and ``radius`` may be stacks. ``names`` and ``index`` are as for `Gaussian`.
 
     >>> ball = WassersteinBall(cov=1, radius=2)
     >>> (0, 9) in ball, (1, 9) in ball
@@ -46,34 +46,48 @@ class WassersteinBall(lf.Record, lf.UncertaintySet):
     stored_as = "leastfav_wasserstein.WassersteinBall"
 
     cov: lf.Array
-    radius: float
+    radius: Any
     mean: lf.Array
-    names: Sequence[Hashable] | None
+    names: checks.Names
     origin: Origin | None
     """How the radius was chosen, if it came from samples."""
+    index: checks.Names = None
 
     def __init__(
         self,
         cov: Any,
-        radius: float,
+        radius: Any,
         mean: Any = None,
-        names: Sequence[Hashable] | None = None,
+        names: checks.Names = None,
         *,
         origin: Origin | None = None,
+        index: checks.Names = None,
     ) -> None:
         if origin is not None:
-            lf.checks.instance_of(origin, "origin", Origin, "that of a ball from from_samples")
-        center = Gaussian(None if mean is None else lf.checks.as_floats(mean, "mean"), cov)
-        if names is None:
-            names = lf.checks.labels_of(cov).columns or lf.checks.labels_of(mean).index
-        elif not isinstance(names, Sized) or len(names) != len(center.mean):
-            raise lf.InputError(f"names must list {len(center.mean)} labels, but it is {names!r}.")
-        order = lf.checks.label_order(lf.checks.labels_of(mean).index, names)
-        labels = None if names is None else tuple(names)
-        radius = lf.checks.as_radius(radius)
-        if origin is not None and origin.radius != radius:  # as after attrs.evolve
+            checks.instance_of(origin, "origin", Origin, "that of a ball from from_samples")
+        self._set(Gaussian(mean, cov, names, index), radius, origin)
+
+    def _set(self, center: Gaussian, radius: Any, origin: Origin | None) -> Self:
+        index = center.index
+        if isinstance(radius, float) or not np.ndim(checks.as_floats(radius, "radius")):
+            radius = checks.as_radius(radius)
+        else:
+            radii = checks.as_array(radius, "radius", ndim=1)
+            checks.as_radius(radii.min())
+            stack_shape(cov=center.cov.shape[:-2], radius=radii.shape)
+            problems = checks.Axis({"cov": index, "radius": checks.labels_of(radius).index})
+            radius, index = problems.arrange("radius", radii), problems.labels
+        if origin is not None and np.any(origin.radius != radius):  # as after attrs.evolve
             origin = None
-        self.__attrs_init__(center.cov, radius, center.mean[order], labels, origin)
+        self.__attrs_init__(center.cov, radius, center.mean, center.names, origin, index)
+        object.__setattr__(self, "center", center)  # so that it is factorised once
+        return self
+
+    @classmethod
+    def around(cls, center: Gaussian, radius: Any, origin: Origin | None = None) -> Self:
+        """The ball with this centre."""
+        checks.instance_of(center, "center", Gaussian, "Gaussian(mean, cov)")
+        return cls.__new__(cls)._set(center, radius, origin)
 
     @classmethod
     def from_samples(
@@ -92,8 +106,6 @@ class WassersteinBall(lf.Record, lf.UncertaintySet):
         unless you give the ``radius``. ``center`` is "ledoit_wolf" or "empirical". Give ``mean``
         if it is known. For a signal and a noise together, see `WassersteinMinimax.from_samples`.
 
-        Tails heavier than exponential, such as the lognormal's, lower the coverage.
-
         >>> rows = np.random.default_rng(0).standard_normal((30, 4))
         >>> (0, np.eye(4)) in WassersteinBall.from_samples(rows)
         True
@@ -101,80 +113,83 @@ class WassersteinBall(lf.Record, lf.UncertaintySet):
         checked = Samples.of(samples, "samples", center, mean)
         if radius is None:
             level = 0.95 if confidence is None else as_confidence(confidence)
-            return cls.covering(checked, level, lf.checks.as_generator(rng))
+            return cls.covering(checked, level, checks.as_generator(rng))
         if confidence is not None:
             raise lf.InputError("confidence chooses the radius, so give only one of the two.")
-        return cls.around(checked, radius)
-
-    @classmethod
-    def around(cls, samples: Samples, radius: float, origin: Origin | None = None) -> Self:
-        """`from_samples` with a radius, for samples that are already checked."""
-        center = samples.center()
-        return cls(center.cov, radius, center.mean, samples.names, origin=origin)
+        return cls.around(checked.center(), radius)
 
     @classmethod
     def covering(cls, samples: Samples, confidence: float, rng: np.random.Generator) -> Self:
         """`from_samples` with a confidence, for samples that are already checked."""
         radius = samples.coverage_radius(confidence, rng)
         origin = Origin(radius=radius, samples=len(samples.rows), confidence=confidence)
-        return cls.around(samples, radius, origin)
+        return cls.around(samples.center(), radius, origin)
 
-    def with_radius(self, radius: float) -> Self:
+    def with_radius(self, radius: Any) -> Self:
         """The ball with the same centre. Another radius has no `origin`."""
-        if (radius := lf.checks.as_radius(radius)) == self.radius:
+        return self.around(self.center, radius, self.origin)
+
+    def arranged(self, name: str, axis: checks.Axis, problems: checks.Axis) -> Self:
+        """As the argument ``name``, in the shared orders of the coordinates and of the stack."""
+        center, radius = self.center.arranged(name, axis, problems), self.radius
+        radius = problems.arrange(name, radius) if np.ndim(radius) else radius
+        if center is self.center and radius is self.radius:
             return self
-        ball = type(self).__new__(type(self))
-        ball.__attrs_init__(self.cov, radius, self.mean, self.names, None)
-        object.__setattr__(ball, "center", self.center)  # so that it is factorised once
-        return ball
+        return self.around(center, radius, self.origin)
 
     @property
     def dim(self) -> int:
         """The length of the vector."""
-        return len(self.mean)
+        return int(self.mean.shape[-1])
+
+    @property
+    def stack(self) -> tuple[int, ...]:
+        """(B,) for a stack of balls, or else ()."""
+        return self.mean.shape[:-1] or getattr(self.radius, "shape", ())
 
     @functools.cached_property
     def center(self) -> Gaussian:
         """The nominal distribution."""
-        return Gaussian.unchecked(self.mean, self.cov)
+        return Gaussian.unchecked(self.mean, self.cov, self.names, self.index)
 
-    def distance(self, member: Gaussian | tuple[Any, Any]) -> float:
+    def distance(self, member: Gaussian | tuple[Any, Any]) -> Any:
         """The Gelbrich distance of ``member`` from the centre."""
-        distance = self.center.distance(_as_gaussian(member))
-        if isinstance(member, tuple):
-            given = dict(zip(("mean", "cov"), map(lf.checks.labels_of, member), strict=True))
-            lf.checks.same_order(given | {"the ball": toolkit.Labels(self.names)})
-        return distance
+        return self.center.distance(self.center.matched(_as_gaussian(member), "member"))
 
     def contains(self, member: Any) -> Any:
         """Whether ``member`` belongs, up to rounding; for a list of `Gaussian`, one answer each."""
         if isinstance(member, list | tuple) and all(isinstance(m, Gaussian) for m in member):
             return np.array([self.contains(one) for one in member], dtype=bool)
         # Rounding a singular covariance moves it by the square root of the rounding.
-        blur = math.sqrt(4 * self.dim * EPSILON * (abs(self.cov.trace()) + self.radius**2))
-        return self.distance(member) <= self.radius + blur + EPSILON * math.hypot(*self.mean)
+        blur = np.sqrt(4 * self.dim * EPSILON * (squares(self.center.factor) + self.radius**2))
+        blur += EPSILON * np.hypot.reduce(np.abs(self.mean), axis=-1)
+        return bool(np.all(self.distance(member) <= self.radius + blur))
 
     def sample(self, size: int, rng: toolkit.Seed = None) -> list[Gaussian]:
         """Normal members, whose means and covariance factors move by up to the whole radius."""
-        size, generator = lf.checks.as_count(size, "size"), lf.checks.as_generator(rng)
-        lf.checks.within_memory((size, self.dim, self.dim), "The members", "Draw them in parts.")
+        size, generator = checks.as_count(size, "size"), checks.as_generator(rng)
+        shape = *self.stack, self.dim, self.dim
+        checks.within_memory((size, *shape), "The members", "Draw them in parts.")
         members = []
         for _ in range(size):
-            shift, drift = (generator.standard_normal(part.shape) for part in (self.mean, self.cov))
+            shift, drift = (
+                white_like(self.cov, (*shape[:-1], k), generator) for k in (1, self.dim)
+            )
             length = self.radius * generator.random() ** (1 / (self.dim + 1))
             angle = generator.uniform(0, math.pi / 2)
-            shift *= length * math.sin(angle) / np.linalg.norm(shift)
-            factor = self.center.factor + drift * (length * math.cos(angle) / np.linalg.norm(drift))
-            members.append(Gaussian.unchecked(self.mean + shift, factor @ factor.T))
+            shift *= per_matrix(length * math.sin(angle) / np.sqrt(squares(shift)))
+            drift *= per_matrix(length * math.cos(angle) / np.sqrt(squares(drift)))
+            moments = self.mean + shift[..., 0], gram(self.center.factor + drift)
+            members.append(Gaussian.unchecked(*moments, self.names, self.index))
         return members
 
 
 def as_confidence(value: Any) -> float:
     """The argument ``confidence``."""
-    return lf.checks.as_number(value, "confidence", above=0, at_most=0.999)
+    return checks.as_number(value, "confidence", above=0, at_most=0.999)
 
 
-def provenance(**balls: WassersteinBall) -> tuple[str, float | None]:
+def origins_clause(**balls: WassersteinBall) -> tuple[str, float | None]:
     """For a guarantee: a clause on the radii that came from samples, and their chance to cover.
 
     That chance is known only if none of them was chosen for accuracy.

@@ -55,9 +55,10 @@ class RobustDenoiser(OneToOneFeatureMixin, TransformerMixin, BaseEstimator):  # 
     def fit(self, X: Any, y: Any = None) -> Self:
         """Learn from the clean rows ``X``. ``y`` is ignored."""
         rows = validate_data(self, X, dtype=np.float64, ensure_min_samples=2)
+        labelled = lf.checks.Labelled(rows, lf.checks.labels_of(X))
         self.estimator_ = WassersteinMinimax.from_samples(
             lf.LinearModel(np.eye(rows.shape[1])),
-            self._source(rows, self.signal_radius, "signal_radius"),
+            self._source(labelled, self.signal_radius, "signal_radius"),
             self._noise(rows.shape[1]),
             radii=self.radii,
             confidence=self.confidence,
@@ -83,9 +84,12 @@ class RobustDenoiser(OneToOneFeatureMixin, TransformerMixin, BaseEstimator):  # 
 
     def _fitted_rows(self, X: Any) -> lf.Array:
         check_is_fitted(self)
-        return np.asarray(validate_data(self, X, dtype=np.float64, reset=False))
+        rows = validate_data(self, X, dtype=np.float64, reset=False)
+        # scikit-learn refuses other orders of a data frame's columns, but not of xarray's.
+        given = {"the fitted X": self.estimator_.signal.names, "X": lf.checks.labels_of(X).columns}
+        return lf.checks.Axis(given).arrange("X", rows)
 
-    def _source(self, rows: lf.Array, radius: float | None, name: str) -> Any:
+    def _source(self, rows: Any, radius: float | None, name: str) -> Any:
         if radius is None:
             return rows
         radius = lf.checks.as_number(radius, name, at_least=0)
@@ -95,20 +99,17 @@ class RobustDenoiser(OneToOneFeatureMixin, TransformerMixin, BaseEstimator):  # 
         if self.noise_cov is not None and self.noise_samples is not None:
             raise lf.InputError("Give the noise as noise_cov or as noise_samples, not as both.")
         given = self.noise_cov if self.noise_samples is None else self.noise_samples
-        features = getattr(self, "feature_names_in_", None)
-        order = lf.checks.label_order(lf.checks.labels_of(given).columns, features)
         if self.noise_samples is not None:
             # The score uses the plain moments, so that it does not favour one centre.
             samples = Samples.of(given, "noise_samples", "empirical")
-            _check_width(samples.rows, "noise_samples", dim)
-            rows = samples.rows[:, order]
-            self._noise_moments = Samples(rows, shrink=False, known_mean=None).center()
-            return self._source(rows, self.noise_radius, "noise_radius")
+            _check_width(lf.checks.as_floats(samples.rows, "noise_samples"), "noise_samples", dim)
+            self._noise_moments = samples.center()
+            return self._source(given, self.noise_radius, "noise_radius")
         cov = lf.checks.as_covariance(1 if given is None else given, "noise_cov")
         cov = cov if np.ndim(given) else cov * np.eye(dim)
         _check_width(cov, "noise_cov", dim)
         radius = lf.checks.as_number(self.noise_radius or 0, "noise_radius", at_least=0)
-        ball = WassersteinBall(cov[order][:, order], radius)
+        ball = WassersteinBall(cov, radius, names=lf.checks.labels_of(given).columns)
         self._noise_moments = ball.center
         return ball
 

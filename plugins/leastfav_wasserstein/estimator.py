@@ -7,14 +7,13 @@ from collections.abc import Mapping
 from typing import Any, Self
 
 import attrs
-import numpy as np
 
 import leastfav as lf
 from leastfav import toolkit
 from leastfav_wasserstein import plots, saddle, worst_case
 from leastfav_wasserstein.ball import WassersteinBall
 from leastfav_wasserstein.path import WassersteinPath, solve_path
-from leastfav_wasserstein.problem import Problem
+from leastfav_wasserstein.problem import EstimationProblem, axes_of
 from leastfav_wasserstein.radii.choice import balls_from_samples
 from leastfav_wasserstein.solution import WassersteinSolution
 from leastfav_wasserstein.solver import semidefinite
@@ -30,12 +29,12 @@ class WassersteinEstimate(lf.Estimate):
     solution: WassersteinSolution
 
     @property
-    def risk(self) -> float:
-        """An upper bound on the mean square error for one y, over both balls."""
+    def risk(self) -> Any:
+        """An upper bound on the mean square error for one y; for a stack, one for each."""
         return self.solution.risk
 
     @property
-    def risk_lower(self) -> float:
+    def risk_lower(self) -> Any:
         """No affine estimator guarantees less."""
         return self.solution.risk_lower
 
@@ -48,7 +47,7 @@ class WassersteinEstimate(lf.Estimate):
         return self.solution.facts()
 
     def limits(self) -> lf.plots.Limits:
-        return lf.plots.Limits.around(self.value, self.risk**0.5, plots.TOTAL_ERROR)
+        return plots.error_limits(self.solution.problem, self.risk, self.value)
 
     def panels(self, estimator: Any = None, y: Any = None) -> list[lf.plots.Panel]:
         return [self.plot, *self.solution.panels()]
@@ -60,8 +59,14 @@ class WassersteinMinimax(lf.Estimator):
 
     x and w are independent, and their distributions lie anywhere in the balls ``signal`` and
     ``noise``. This is problem (62) of "Exactly or Approximately Wasserstein Distributionally Robust
-    Estimation According to Wasserstein Radii Being Small or Large". ``tol`` is the relative gap of
-    the certified bracket. ``solver`` names a cvxpy solver, or "cvxpy", to replace the default.
+    Estimation According to Wasserstein Radii Being Small or Large". Everything may be complex. If
+    the model or a ball is a stack, each of its problems is solved.
+
+    Args:
+        target: A matrix L, to estimate Lx in place of x.
+        weights: Of the estimated values' squared errors.
+        tol: The relative gap of the certified bracket.
+        solver: A cvxpy solver, or "cvxpy", to replace the default.
 
     >>> ball = WassersteinBall(cov=1, radius=2)
     >>> solution = WassersteinMinimax(lf.LinearModel(1), signal=ball, noise=ball).solve()
@@ -72,28 +77,30 @@ class WassersteinMinimax(lf.Estimator):
     model: lf.LinearModel
     signal: WassersteinBall
     noise: WassersteinBall
+    target: Any = attrs.field(default=None, kw_only=True)
+    weights: Any = attrs.field(default=None, kw_only=True)
     tol: float = attrs.field(default=TOL, converter=lf.checks.as_tol, kw_only=True)
     max_iterations: int = attrs.field(
         default=MAX_ITERATIONS, converter=lf.checks.as_max_iterations, kw_only=True
     )
     solver: str | None = attrs.field(default=None, kw_only=True)
-    problem: Problem = attrs.field(init=False, repr=False)
+    problem: EstimationProblem = attrs.field(init=False, repr=False)
 
     @problem.default
-    def _problem(self) -> Problem:
+    def _problem(self) -> EstimationProblem:
         lf.checks.instance_of(self.model, "model", lf.LinearModel, "LinearModel(matrix)")
-        if self.solver is not None:
-            semidefinite.choose_solver(self.solver, max(self.model.matrix.shape))
-        return Problem(
-            matrix=self.model.matrix,
-            signal=self.signal,
-            noise=self.noise,
+        problem = EstimationProblem.of(
+            self.model,
+            self.signal,
+            self.noise,
+            target=self.target,
+            weights=self.weights,
             tol=self.tol,
             max_iterations=self.max_iterations,
         )
-
-    def __attrs_post_init__(self) -> None:
-        lf.checks.same_order(self._labels)
+        if self.solver is not None:
+            semidefinite.choose_solver(self.solver, max(problem.single("cvxpy").matrix.shape))
+        return problem
 
     @classmethod
     def from_samples(
@@ -108,6 +115,8 @@ class WassersteinMinimax(lf.Estimator):
         center: str = "ledoit_wolf",
         signal_mean: Any = None,
         noise_mean: Any = None,
+        target: Any = None,
+        weights: Any = None,
         rng: toolkit.Seed = 0,
         tol: float = TOL,
         max_iterations: int = MAX_ITERATIONS,
@@ -120,6 +129,7 @@ class WassersteinMinimax(lf.Estimator):
         ``center`` is "ledoit_wolf" or "empirical". Give a mean if it is known. A `WassersteinBall`
         in place of either sample is kept as it is.
         """
+        aim = {"target": target, "weights": weights}
         signal, noise = balls_from_samples(
             model,
             signal,
@@ -130,33 +140,38 @@ class WassersteinMinimax(lf.Estimator):
             center=center,
             means=(signal_mean, noise_mean),
             rng=rng,
+            **aim,
         )
-        return cls(model, signal, noise, tol=tol, max_iterations=max_iterations)
+        return cls(model, signal, noise, tol=tol, max_iterations=max_iterations, **aim)
 
     def path(self, signal_radii: Any = None, noise_radii: Any = None) -> WassersteinPath:
         """The solution at each pair of radii, with warm starts. One radius serves every pair."""
-        return solve_path(self.problem, signal_radii, noise_radii)
+        return solve_path(self.problem.single("A path"), signal_radii, noise_radii)
 
     def solve(self) -> WassersteinSolution:
         """The gain and its bounds. They do not depend on the data, and are computed once."""
         return self._solution
 
     def estimate(self, y: Any) -> WassersteinEstimate:
-        """The estimate from one vector (m,), or from each row of (N, m)."""
-        vectors, labels = lf.checks.as_vectors(y, self.noise.dim), lf.checks.labels_of(y)
-        channels = labels.columns if vectors.ndim == 2 else labels.index
-        wanted = self.noise.names or self.model.labels["matrix"].index or self.signal.names
-        vectors = vectors[..., lf.checks.label_order(channels, wanted)]
+        """The estimate from one vector (m,), or from each row of (N, m).
+
+        For a stack of B problems, ``y`` is (B, m) or (N, B, m).
+        """
+        problem = self.problem
+        vectors, labels = self._axes.read(y, problem.stack)
         solution = self.solve()
+        # Centred first, so that a far mean does not cancel after the product.
+        centred = vectors - (
+            toolkit.apply(problem.matrix, problem.signal.mean) + problem.noise.mean
+        )
         return WassersteinEstimate(
-            value=self.signal.mean + (vectors - self.problem.expected_y) @ solution.gain.T,
+            value=toolkit.apply(problem.wanted, problem.signal.mean)
+            + toolkit.apply(solution.gain, centred),
             guarantee=solution.guarantee,
             solution=solution,
-            names=self.signal.names
-            or self.model.labels["matrix"].columns
-            or (channels if self._denoises else None),
-            index=labels.index if vectors.ndim == 2 else None,
-        )
+            names=problem.names or (labels.columns if problem.target is None else None),
+            index=labels.index,
+        ).made_by(self, y)
 
     def worst_case(
         self, gain: Any, offset: Any = None, *, target: Any = None
@@ -164,28 +179,22 @@ class WassersteinMinimax(lf.Estimator):
         """The largest mean square error of any estimator gain·y + offset over the two balls.
 
         Without ``offset`` it is unbiased at the nominal means, and the bracket closes; with another
-        offset it may stay open. A matrix ``target`` makes it an estimator of target·x.
+        offset it may stay open. A ``target`` replaces this estimator's own target and weights.
         """
-        given = {"gain": gain, "offset": offset, "target": target}
-        lf.checks.same_order(self._labels | {k: lf.checks.labels_of(v) for k, v in given.items()})
         return worst_case.audit(self.problem, gain, offset, target)
 
     @property
     def sufficient_condition(self) -> bool:
         """Whether the radii are so small that a saddle point must exist (Theorem 3.7)."""
-        return saddle.sufficient_condition(self.problem)
+        return saddle.sufficient_condition(self.problem.single("The sufficient condition"))
 
     def critical_noise_radius(self) -> float:
         """The noise radius at which the saddle point is lost, for this signal ball, or infinity."""
-        return saddle.critical_noise_radius(self.problem)
+        return saddle.critical_noise_radius(self.problem.single("The critical radius"))
 
-    @property
-    def _labels(self) -> dict[str, toolkit.Labels]:
-        balls = {
-            "signal": toolkit.Labels(self.signal.names),
-            "noise": toolkit.Labels(self.noise.names),
-        }
-        return self.model.labels | balls
+    @functools.cached_property
+    def _axes(self) -> toolkit.LinearAxes:
+        return axes_of(self.model, self.signal, self.noise, self.target, self.weights)
 
     @functools.cached_property
     def _solution(self) -> WassersteinSolution:
@@ -198,10 +207,3 @@ class WassersteinMinimax(lf.Estimator):
         )
         solution.certificate.require(self.tol, solution)
         return solution
-
-    @functools.cached_property
-    def _denoises(self) -> bool:
-        """Whether H = I, so that x has the channels of y."""
-        return self.noise.names is None and np.array_equal(
-            self.model.matrix, np.eye(self.noise.dim)
-        )

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Hashable
+from collections.abc import Hashable, Sequence
 from typing import Any
 
 import attrs
@@ -11,7 +11,7 @@ import numpy as np
 import leastfav as lf
 from leastfav import toolkit
 from leastfav_wasserstein import plots
-from leastfav_wasserstein.problem import Problem
+from leastfav_wasserstein.problem import EstimationProblem
 from leastfav_wasserstein.solution import WassersteinSolution
 from leastfav_wasserstein.solver.starts import WarmStart
 
@@ -23,7 +23,7 @@ _NEAR = 2.1
 class RadiusPath:
     """Remembers its solutions. They are certified, but not required to meet the tolerance."""
 
-    problem: Problem
+    problem: EstimationProblem
     _solved: list[WassersteinSolution] = attrs.field(factory=list, init=False)
 
     def solve(self, signal_radius: float, noise_radius: float) -> WassersteinSolution:
@@ -38,7 +38,7 @@ class RadiusPath:
         self._solved.append(WassersteinSolution(problem=problem, certificate=certificate))
         return self._solved[-1]
 
-    def _start(self, problem: Problem) -> WarmStart | None:
+    def _start(self, problem: EstimationProblem) -> WarmStart | None:
         if not self._solved:
             return None
         shrinkage = np.array([_radii(old.problem) for old in self._solved]) / _radii(problem)
@@ -50,8 +50,19 @@ class RadiusPath:
         return WarmStart(old.gain, old.prices * np.sqrt(shrinkage[nearest]), old.multiplier)
 
 
-class WassersteinPath(lf.Readable, list[WassersteinSolution]):
-    """A list of solutions, one for each pair of radii."""
+@attrs.frozen(eq=False, kw_only=True)
+class WassersteinPath(lf.Readable, lf.Record, Sequence[WassersteinSolution]):
+    """A sequence of solutions, one for each pair of radii."""
+
+    stored_as = "leastfav_wasserstein.WassersteinPath"
+
+    solutions: tuple[WassersteinSolution, ...]
+
+    def __len__(self) -> int:
+        return len(self.solutions)
+
+    def __getitem__(self, place: Any) -> Any:
+        return self.solutions[place]
 
     def sections(self) -> list[toolkit.Table]:
         rows = (
@@ -72,7 +83,7 @@ class WassersteinPath(lf.Readable, list[WassersteinSolution]):
         return [self.plot]
 
 
-def solve_path(problem: Problem, signal_radii: Any, noise_radii: Any) -> WassersteinPath:
+def solve_path(problem: EstimationProblem, signal_radii: Any, noise_radii: Any) -> WassersteinPath:
     """See `WassersteinMinimax.path`."""
     signal = _as_radii(signal_radii, "signal_radii", problem.signal.radius)
     noise = _as_radii(noise_radii, "noise_radii", problem.noise.radius)
@@ -81,11 +92,12 @@ def solve_path(problem: Problem, signal_radii: Any, noise_radii: Any) -> Wassers
             f"signal_radii and noise_radii are taken in pairs, but there are {len(signal)} and "
             f"{len(noise)}. Give as many of each, or a single radius for one of them."
         )
-    path, solutions = RadiusPath(problem), WassersteinPath()
+    path, solutions = RadiusPath(problem), []
     for radii in zip(*np.broadcast_arrays(signal, noise), strict=True):
         solutions.append(solution := path.solve(*radii))
-        solution.certificate.require(problem.tol, solutions)
-    return solutions
+        so_far = WassersteinPath(solutions=tuple(solutions))
+        solution.certificate.require(problem.tol, so_far)
+    return so_far
 
 
 def _as_radii(given: Any, name: str, own: float) -> lf.Array:
@@ -95,5 +107,5 @@ def _as_radii(given: Any, name: str, own: float) -> lf.Array:
     return radii
 
 
-def _radii(problem: Problem) -> lf.Array:
+def _radii(problem: EstimationProblem) -> lf.Array:
     return np.maximum([problem.signal.radius, problem.noise.radius], 1e-150)

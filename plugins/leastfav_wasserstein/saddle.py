@@ -8,9 +8,9 @@ import attrs
 import numpy as np
 
 import leastfav as lf
-from leastfav_wasserstein.problem import Problem
+from leastfav_wasserstein.problem import EstimationProblem
 from leastfav_wasserstein.solver.game import Game
-from leastfav_wasserstein.solver.matrices import compressed, side_by_side
+from leastfav_wasserstein.solver.matrices import compressed, gram, side_by_side
 from leastfav_wasserstein.solver.solve import Certificate
 from leastfav_wasserstein.solver.starts import WarmStart
 
@@ -38,7 +38,7 @@ class Verdict(lf.Record):
         return f"{ANSWERS[self.exists]} (margin {self.margin:.2g})"
 
 
-def first_maximin(problem: Problem, affine: Certificate) -> Certificate:
+def first_maximin(problem: EstimationProblem, affine: Certificate) -> Certificate:
     """The paper's (35), solved as far as the verdict usually needs.
 
     That is tightly for the sake of Theorem 3.6's margin, and roughly where the solve is slow.
@@ -51,17 +51,17 @@ def first_maximin(problem: Problem, affine: Certificate) -> Certificate:
     return problem.solve(_uncoupled(problem), start, aim=_TIGHT if problem.definite else 1)
 
 
-def final_maximin(problem: Problem, first: Certificate) -> Certificate:
+def final_maximin(problem: EstimationProblem, first: Certificate) -> Certificate:
     """The paper's (35), solved to the problem's tolerance if that can be done."""
     return _refined(problem, _uncoupled(problem), first, problem.tol)
 
 
-def sufficient_condition(problem: Problem) -> bool:
+def sufficient_condition(problem: EstimationProblem) -> bool:
     """Theorem 3.7: the product of the radii is at most that of the least standard deviations."""
     return problem.signal.radius * problem.noise.radius <= sufficient_product(problem)
 
 
-def decide(problem: Problem, affine: Certificate, maximin: Certificate) -> Verdict:
+def decide(problem: EstimationProblem, affine: Certificate, maximin: Certificate) -> Verdict:
     """By Theorem 3.6 where it applies and is clear, and otherwise by the two values."""
     certain = sufficient_condition(problem) or not problem.matrix.any()
     uncoupled = _uncoupled(problem)
@@ -84,7 +84,9 @@ def decide(problem: Problem, affine: Certificate, maximin: Certificate) -> Verdi
     return Verdict(exists=exists, margin=most, error=most - least, basis="values")
 
 
-def critical_noise_radius(problem: Problem, *, tol: float = 1e-7, far: float = math.inf) -> float:
+def critical_noise_radius(
+    problem: EstimationProblem, *, tol: float = 1e-7, far: float = math.inf
+) -> float:
     """The first noise radius at which Theorem 3.6's margin turns negative: section 5.2.
 
     It is found to the relative accuracy ``tol``. Beyond ``far`` it may be given as infinity.
@@ -116,23 +118,23 @@ def critical_noise_radius(problem: Problem, *, tol: float = 1e-7, far: float = m
     return low if margin(low) <= 0 else float(brentq(margin, low, 2 * low, xtol=tol * low))
 
 
-def _uncoupled(problem: Problem) -> Game:
+def _uncoupled(problem: EstimationProblem) -> Game:
     return attrs.evolve(problem.game(), coupled=False)
 
 
-def sufficient_product(problem: Problem) -> float:
+def sufficient_product(problem: EstimationProblem) -> float:
     if not problem.definite:
         return 0
     balls = problem.signal, problem.noise
     return math.prod(float(np.linalg.norm(ball.center.factor, -2)) for ball in balls)
 
 
-def _slow(problem: Problem) -> bool:
+def _slow(problem: EstimationProblem) -> bool:
     """Whether the maximin problem is both degenerate and too large for quick direct steps."""
     return not problem.definite and problem.matrix.size > 1_000
 
 
-def _refined(problem: Problem, game: Game, known: Certificate, tol: float) -> Certificate:
+def _refined(problem: EstimationProblem, game: Game, known: Certificate, tol: float) -> Certificate:
     if known.meets(tol):
         return known
     found = attrs.evolve(problem, tol=tol).solve(game, known)
@@ -145,11 +147,11 @@ def _margin(game: Game, maximin: Certificate) -> tuple[float, float]:
     The risk's curvature is at least Σy in the gain and about γρ² in each log γ, so the gap limits
     how far each is from the optimum.
     """
-    maps, softness = game.error_maps(maximin.gain), game.movable / maximin.prices
-    loads = np.tensordot(softness, maps @ maps.mT, 1)
+    maps, inverse_prices = game.error_maps(maximin.gain), game.movable / maximin.prices
+    loads = np.tensordot(inverse_prices, gram(maps), 1)
     observed = side_by_side(game.sensor @ maximin.attack.factor)
-    reach = side_by_side(game.sensor * np.sqrt(softness)[:, None, None])
+    reach = side_by_side(game.sensor * np.sqrt(inverse_prices)[:, None, None])
     leverage = np.linalg.norm(np.linalg.solve(compressed(observed), reach), 2)
-    sensitivity = 2 * leverage + np.sqrt(game.per_budget(softness)).sum()
+    sensitivity = 2 * leverage + np.sqrt(game.per_budget(inverse_prices)).sum()
     error = 2 * sensitivity * math.sqrt(maximin.upper - maximin.lower)
     return float(1 - np.linalg.eigvalsh(loads)[-1]), float(error)

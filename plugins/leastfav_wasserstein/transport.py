@@ -1,7 +1,8 @@
 """A conformity index that keeps the prior within a transport distance of a reference."""
 
+import warnings
 from collections.abc import Mapping
-from functools import cached_property
+from functools import cache, cached_property
 from typing import Any, Self
 
 import attrs
@@ -20,10 +21,14 @@ _SAME = 64 * _EPS  # values this close, relative to the largest node, differ onl
 def _as_reference(given: Any) -> lf.FiniteSet:
     if isinstance(given, lf.FiniteSet):
         return given
-    if not (isinstance(given, Mapping) or hasattr(given, "columns")):
+    if isinstance(given, toolkit.EstimateTable):
+        done = {g: r for g, r in zip(given.groups, given.results, strict=True) if r is not None}
+        past = _as_reference(list(done.values()))
+        given = checks.Labelled(past.nodes, checks.Labels(tuple(done), past.parameters))
+    if checks.labels_of(given).columns is None and not hasattr(given, "keys"):
         raise lf.InputError(
-            "reference must name its parameters: give {'mu': past_values}, a DataFrame, a "
-            f"FiniteSet or a box.grid(...), not {type(given).__name__}."
+            "reference must name its parameters: give {'mu': past_values}, a data frame, a list "
+            f"of past results, a FiniteSet or a box.grid(...), not {type(given).__name__}."
         )
     try:
         return lf.FiniteSet(given)
@@ -31,15 +36,15 @@ def _as_reference(given: Any) -> lf.FiniteSet:
         raise lf.InputError(f"In reference: {error}") from error
 
 
-def _as_order(value: Any) -> float:
-    return checks.as_number(value, "order", at_least=1, at_most=4)
-
-
 def _as_scale(given: Any) -> dict[str, float]:
-    checks.instance_of(given, "scale", Mapping, "{'mu': 10}")
+    if (names := checks.labels_of(given).index) is None:
+        raise lf.InputError(f"scale must be by name, as in {{'mu': 10}}, but it is {given!r}.")
+    units = (
+        given.values() if isinstance(given, Mapping) else checks.as_array(given, "scale", ndim=1)
+    )
     return {
-        name: checks.as_number(unit, f"The scale of {name}", above=0)
-        for name, unit in given.items()
+        str(name): checks.as_number(unit, f"The scale of {name}", above=0)
+        for name, unit in zip(names, units, strict=True)
     }
 
 
@@ -51,8 +56,8 @@ class Transport(lf.ConformityIndex):
     with θ′ from the reference. It is the index's `value`.
 
     Args:
-        reference: Parameter values by name: a dictionary of lists, a DataFrame, a `FiniteSet` or a
-            grid. Parameters that it leaves out are left free.
+        reference: Parameter values by name: a dictionary of lists, a data frame, past results
+            (a list or a table), a `FiniteSet` or a grid. Parameters that it leaves out are free.
         radius: A distance, not its square. At 0 the prior is the reference.
         weights: Of the reference's values, equal by default: one for each, or a function of the
             parameters, such as a density.
@@ -68,23 +73,16 @@ class Transport(lf.ConformityIndex):
     reference: lf.FiniteSet = attrs.field(converter=_as_reference)
     radius: float = attrs.field(converter=checks.as_radius)
     weights: Any = attrs.field(default=None, kw_only=True, repr=False)
-    order: float = attrs.field(default=2.0, converter=_as_order, kw_only=True)
+    order: float = attrs.field(
+        default=2.0, kw_only=True, **checks.checked(checks.as_number, at_least=1, at_most=4)
+    )
     scale: Mapping[str, float] = attrs.field(factory=dict, converter=_as_scale, kw_only=True)
 
     def __attrs_post_init__(self) -> None:
-        names, values = self.reference.parameters, self.reference.nodes
+        names = self.reference.parameters
         for name in self.scale.keys() - names:
             raise toolkit.unknown_name("parameter in scale:", name, names)
-        weights = np.ones(len(values)) if self.weights is None else self.weights
-        if callable(weights):
-            weights = toolkit.Part.of(weights, "weights").evaluate(values, names)
-        weights = checks.as_weights(weights, "weights")
-        if len(weights) != len(values):
-            raise lf.InputError(
-                f"weights must have one entry for each of the reference's {len(values)} values, "
-                f"but it has {len(weights)}."
-            )
-        object.__setattr__(self, "weights", weights)
+        object.__setattr__(self, "weights", self.reference.weights(self.weights, "weights"))
 
     def check(self, model: Any) -> None:
         lf.require(model, lf.ParametricModel, by="Transport")
@@ -198,10 +196,10 @@ class _Costs:
         """The least cost of moving the reference onto ``prior``, and each atom's dual price."""
         support = prior.nonzero()[0]
         if self.line is None:
-            import ot
-
             costs = np.ascontiguousarray(self.matrix[:, support])
-            log = ot.emd(self.mass, prior[support], costs, numItermax=10**9, log=True)[1]
+            log = _network_simplex()(self.mass, prior[support], costs, numItermax=10**9, log=True)[
+                1
+            ]
             return float(log["cost"]), -log["u"]
         # On a line the best plan pairs equal quantiles, so neighbouring atoms share a node.
         support = support[self.line[support].argsort()]
@@ -272,6 +270,15 @@ class _Costs:
     @property
     def _rounding(self) -> float:
         return _EPS * (len(self.mass) + 8)
+
+
+@cache
+def _network_simplex() -> Any:
+    with warnings.catch_warnings():
+        # POT's docstrings warn as they are compiled, which some installers leave until now.
+        warnings.filterwarnings("ignore", ".*invalid escape sequence")
+        import ot
+    return ot.emd
 
 
 def _totals(places: Indices, masses: Array, count: int) -> Array:

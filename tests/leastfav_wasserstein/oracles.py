@@ -8,19 +8,21 @@ import numpy as np
 
 def root(cov):
     values, axes = np.linalg.eigh(cov)
-    return axes * np.sqrt(values.clip(min=0)) @ axes.T
+    return axes * np.sqrt(values.clip(min=0)) @ axes.conj().T
 
 
 def gelbrich(mean, cov, other_mean, other_cov):
     fidelity = np.linalg.svd(root(cov) @ root(other_cov), compute_uv=False).sum()
-    squared = np.sum((mean - other_mean) ** 2) + np.trace(cov + other_cov) - 2 * fidelity
+    squared = np.sum(abs(mean - other_mean) ** 2) + np.trace(cov + other_cov).real - 2 * fidelity
     return max(squared, 0) ** 0.5
 
 
 def mean_square_error(matrix, gain, offset, signal, noise, target=None):
     error = (np.eye(matrix.shape[1]) if target is None else target) - gain @ matrix
     bias = error @ signal.mean - gain @ noise.mean - offset
-    return np.trace(error @ signal.cov @ error.T + gain @ noise.cov @ gain.T) + bias @ bias
+    return (
+        np.vdot(error, error @ signal.cov) + np.vdot(gain, gain @ noise.cov) + np.vdot(bias, bias)
+    ).real
 
 
 def _moments(case, *, shifted):
@@ -47,18 +49,21 @@ def _maximum(objective, constraints, solver="CLARABEL", **options):
         return cp.Problem(cp.Maximize(objective), constraints).solve(solver=solver, **options)
 
 
-def _joint(case, moment):
+def _joint(case, moment, target=None):
     m, n = case.matrix.shape
-    lift = np.block([[np.eye(n), np.zeros((n, m))], [case.matrix, np.eye(m)]])
+    target = np.eye(n) if target is None else target
+    lift = np.block([[target, np.zeros((len(target), m))], [case.matrix, np.eye(m)]])
     return lift @ moment @ lift.T
 
 
-def best_affine_62(case, **options):
+def best_affine_62(case, target=None, **options):
     m, n = case.matrix.shape
+    n = n if target is None else len(target)
     moment, constraints = _moments(case, shifted=True)
     q = cp.Variable((n, n), symmetric=True)
     corner = cp.bmat([[q, np.zeros((n, m))], [np.zeros((m, n)), np.zeros((m, m))]])
-    return _maximum(cp.trace(q), [*constraints, _joint(case, moment) - corner >> 0], **options)
+    joint = _joint(case, moment, target)
+    return _maximum(cp.trace(q), [*constraints, joint - corner >> 0], **options)
 
 
 def maximin_35(case):
@@ -80,3 +85,14 @@ def worst_case_122(case, gain, target=None):
     moment, constraints = _moments(case, shifted=True)
     error = np.hstack([gain @ case.matrix - target, gain])
     return _maximum(cp.trace(error.T @ error @ moment), constraints)
+
+
+def embedded(matrix):
+    """A complex matrix as it acts on real parts followed by imaginary parts."""
+    return np.block([[matrix.real, -matrix.imag], [matrix.imag, matrix.real]])
+
+
+def as_real(case):
+    """A circular complex problem in real coordinates, where any widely linear gain may compete."""
+    covs = (embedded(cov + 0j) / 2 for cov in (case.signal_cov, case.noise_cov))
+    return type(case)(embedded(case.matrix + 0j), *covs, case.signal_radius, case.noise_radius)

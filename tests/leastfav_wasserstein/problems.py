@@ -86,3 +86,23 @@ def awkward(seed, *, dims=(1, 12), decades=6, radii=(-4, 1), singular=0.3):
 def mild(seed, **options):
     """An `awkward` problem that a generic SDP solver still gets right."""
     return awkward(seed, **{"dims": (1, 4), "decades": 1.5, "radii": (-1, 0.5), **options})
+
+
+def circular(rng, *shape):
+    return (rng.standard_normal(shape) + 1j * rng.standard_normal(shape)) / 2**0.5
+
+
+def twisted(case, seed=0):
+    """``case`` with a random phase on each entry of H, and its covariances in complex axes."""
+    rng = np.random.default_rng(seed)
+    axes = [np.linalg.qr(circular(rng, *cov.shape)).Q for cov in case[1:3]]
+    covs = (q @ cov @ q.conj().T for q, cov in zip(axes, case[1:3], strict=True))
+    means = (circular(rng, len(q)) for q in axes)
+    phases = np.exp(2j * np.pi * rng.random(case.matrix.shape))
+    return Case(case.matrix * phases, *covs, *case[3:5], *means)
+
+
+def subcarriers(count, signal_radius=0.2, noise_radius=0.1, dim=4):
+    """Rayleigh channels that carry unit-power symbols, 10 dB above white noise."""
+    matrices = circular(np.random.default_rng(0), count, dim, dim)
+    return Case(matrices, np.eye(dim), np.eye(dim) / 10, signal_radius, noise_radius)

@@ -72,7 +72,7 @@ def test_a_labelled_mean_follows_the_covariance():
         ({"radius": np.inf}, "radius must be"),
         ({"cov": [[1, 2], [2, 1]]}, "smallest eigenvalue is -1"),
         ({"cov": [1, 2]}, "numpy.diag"),
-        ({"cov": np.ones((2, 2, 2))}, "cov must be one square matrix"),
+        ({"cov": np.ones((2, 2, 2, 2))}, "cov must be a matrix or a stack"),
         ({"mean": [1, 2, 3]}, "mean must have 2 values"),
         ({"names": ["a"]}, "names must list 2 labels"),
     ],

@@ -133,7 +133,9 @@ def test_labels_are_kept_and_channels_matched_by_name():
     names, channels = ["level", "slope"], ["a", "b"]
     signal = WassersteinBall(pd.DataFrame([[2, 1], [1, 2]], names, names), 1)
     noise = WassersteinBall(pd.DataFrame([[1, 0], [0, 3]], channels, channels), 1)
-    estimator = WassersteinMinimax(lf.LinearModel([[1, 0], [1, 1]]), signal, noise)
+    estimator = WassersteinMinimax(
+        lf.LinearModel(pd.DataFrame([[1, 0], [1, 1]], channels, names)), signal, noise
+    )
     y = pd.DataFrame({"a": [1, 2], "b": [3, 5]}, index=["mon", "tue"], dtype="Int64")
     frame = estimator.estimate(y).to_pandas()
     assert (list(frame.index), list(frame.columns)) == (["mon", "tue"], names)

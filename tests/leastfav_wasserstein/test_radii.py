@@ -156,3 +156,9 @@ def test_radii_are_given_in_one_way():
         estimator.path([1, 2], [1, 2, 3])
     with pytest.raises(lf.InputError, match="noise_radii must be"):
         estimator.path(noise_radii=[1, -1])
+
+
+def test_a_path_is_saved(tmp_path):
+    path = WassersteinMinimax(IDENTITY, *[WassersteinBall(np.eye(3), 1)] * 2).path([1, 2])
+    path.save(tmp_path / "path.json")
+    assert lf.load(tmp_path / "path.json") == path

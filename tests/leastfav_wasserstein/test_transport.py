@@ -3,11 +3,13 @@ import pickle
 import attrs
 import numpy as np
 import pandas as pd
+import polars as pl
 import pytest
 from scipy import optimize, stats
 from scipy.spatial.distance import cdist
 
 import leastfav as lf
+from leastfav import toolkit
 from leastfav_conformity import EDF, ConformityMinimax, Likelihood, SampleMean
 from leastfav_models import LocationScale
 from leastfav_wasserstein import Transport
@@ -270,7 +272,7 @@ def test_built_by_name_from_a_frame_and_pickled():
         ({"radius": -1}, "radius must be"),
         ({"radius": np.inf}, "radius must be"),
         ({"order": 0.5}, "order must be"),
-        ({"weights": [1, 2]}, "each of the reference's 5 values"),
+        ({"weights": [1, 2]}, "each of the 5 nodes"),
         ({"weights": lambda m: m}, "Unknown parameter in weights"),
         ({"scale": 2}, "scale must be"),
         ({"scale": {"mu": 0}}, "The scale of mu must be"),
@@ -280,3 +282,17 @@ def test_built_by_name_from_a_frame_and_pickled():
 def test_bad_input_is_refused_when_built(changes, message):
     with pytest.raises(lf.InputError, match=message):
         ConformityMinimax(MEAN, LINE, Transport(**{"reference": PAST, "radius": 1} | changes))
+
+
+def test_past_results_are_a_reference():
+    estimator = lf.create("maximum_likelihood", BOTH, PLANE.grid(9))
+    samples = {"may": Y, "june": [np.inf], "july": 2 * Y}
+    table = toolkit.estimate_many({name: (estimator, y) for name, y in samples.items()})
+    results = [table["may"], table["july"]]
+    weights, scale = pd.Series({"july": 3, "may": 1}), pd.Series({"sigma": 2})
+    index = Transport(table, 0.1, weights=weights, scale=scale)
+    assert (index.weights.tolist(), index.scale) == ([0.25, 0.75], {"sigma": 2})
+    frame = pl.DataFrame([dict(result) for result in results])
+    for reference in (index.reference, *(Transport(x, 0.1).reference for x in (results, frame))):
+        assert reference.parameters == ("mu", "sigma")
+        assert reference.nodes.tolist() == [result.value.tolist() for result in results]

@@ -2,6 +2,7 @@
 
 from collections.abc import Hashable, Sequence
 from datetime import date
+from functools import partial
 from numbers import Real
 from typing import Any, NamedTuple
 
@@ -24,6 +25,7 @@ class Limits(NamedTuple):
 
     @classmethod
     def around(cls, center: Array, reach: Any, label: str) -> "Limits":
+        reach = reach * (1 + 1j) if np.iscomplexobj(center) else reach
         return cls(center - reach, center + reach, label)
 
     def at(self, index: Any) -> "Limits":
@@ -47,7 +49,7 @@ def values(
     if count == 1 or (x is None and count <= _MAX_DOTS and not series):
         dots(ax, labels or range(count), heights, limits, label=label, place=place)
         ax.set_xlabel(ax.get_xlabel() or plain(unit))
-        if limits is not None and count <= _MAX_FIGURES:
+        if limits is not None and count <= _MAX_FIGURES and np.isrealobj(heights):
             _write_out(ax, heights, limits)
         return
     ax.set_ylabel(ax.get_ylabel() or plain(unit))
@@ -74,6 +76,9 @@ def curve(
     **style: Any,
 ) -> None:
     """A line from left to right, in the colour at ``place``. ``style`` goes to ``ax.plot``."""
+    if np.iscomplexobj(heights):
+        _in_parts(partial(curve, ax, x, **style), heights, limits, label, place)
+        return
     order = np.argsort(x, kind="stable")
     x = np.asarray(x)[order]
     marker = "o" if len(x) <= _MAX_MARKERS else ""
@@ -95,6 +100,9 @@ def dots(
     **style: Any,
 ) -> None:
     """One row for each label, from the top down. ``style`` goes to ``ax.plot``."""
+    if np.iscomplexobj(positions):
+        _in_parts(partial(dots, ax, labels, **style), positions, limits, label, place)
+        return
     rows = np.arange(len(labels))
     look: dict[str, Any] = {"color": color(place), "marker": "o", "ls": "", "zorder": 3, **style}
     ax.plot(positions, rows, label=plain(label), **look)
@@ -113,6 +121,13 @@ def position(column: Hashable, names: Sequence[Hashable]) -> int:
         if column in known:
             return known.index(column)
     raise unknown_name("column", column, map(str, names[:50]))
+
+
+def _in_parts(draw: Any, numbers: Any, limits: Limits | None, label: object, place: int) -> None:
+    """Complex numbers as their real and their imaginary parts, in neighbouring colours."""
+    for step, (name, part) in enumerate((("Re", np.real), ("Im", np.imag))):
+        around = limits and Limits(part(limits.lower), part(limits.upper), limits.label)
+        draw(part(numbers), around, label=f"{name} {label}", place=2 * place + step)
 
 
 def _write_out(ax: Axes, heights: Array, limits: Limits) -> None:

@@ -25,7 +25,7 @@ _PLAIN_SIGNS = dict(
 
 
 def _as_cells(rows: Iterable[Sequence[object]]) -> list[list[str]]:
-    return [[f"{cell:.7g}" if isinstance(cell, float) else str(cell) for cell in r] for r in rows]
+    return [[f"{x:.7g}" if isinstance(x, float | complex) else str(x) for x in row] for row in rows]
 
 
 @attrs.frozen

@@ -12,7 +12,7 @@ import numpy as np
 import leastfav as lf
 from leastfav import Array
 from leastfav_wasserstein import saddle
-from leastfav_wasserstein.problem import Problem
+from leastfav_wasserstein.problem import EstimationProblem
 from leastfav_wasserstein.worst_case import LeastFavorable
 
 TOTAL_ERROR = "± worst RMS error of the whole vector"
@@ -20,7 +20,9 @@ TOTAL_ERROR = "± worst RMS error of the whole vector"
 _roughly_critical = partial(saddle.critical_noise_radius, tol=1e-3)
 
 
-def spreads(problem: Problem, worst: LeastFavorable, ax: lf.plots.Axes | None) -> lf.plots.Axes:
+def deviations(
+    problem: EstimationProblem, worst: LeastFavorable, ax: lf.plots.Axes | None
+) -> lf.plots.Axes:
     """Each coordinate's standard deviation, under the nominal and least favorable laws."""
     labels = [
         f"{kind} {name}"
@@ -33,16 +35,40 @@ def spreads(problem: Problem, worst: LeastFavorable, ax: lf.plots.Axes | None) -
     }
     ax = lf.plots.axes(ax)
     for place, (label, pair) in enumerate(laws.items()):
-        deviations = np.sqrt(np.concatenate([law.cov.diagonal() for law in pair]).clip(0))
-        lf.plots.values(ax, labels, deviations, label=label, place=place, unit="standard deviation")
+        std = np.sqrt(np.concatenate([law.cov.diagonal().real for law in pair]).clip(0))
+        lf.plots.values(ax, labels, std, label=label, place=place, unit="standard deviation")
     return lf.plots.finish(ax)
 
 
-def saddle_region(problem: Problem, ax: lf.plots.Axes | None, signal_radii: Any) -> lf.plots.Axes:
+def stack_risks(risks: Array, ax: lf.plots.Axes | None) -> lf.plots.Axes:
+    """The bound of each problem of a stack."""
+    ax = lf.plots.axes(ax)
+    lf.plots.curve(ax, np.arange(len(risks)), risks, label="best affine estimator")
+    return lf.plots.finish(ax, "problem", "worst-case mean square error")
+
+
+def image(values: Array, ax: lf.plots.Axes | None) -> lf.plots.Axes:
+    """In shades of grey; a complex one by its magnitude."""
+    ax = lf.plots.axes(ax)
+    ax.imshow(np.abs(values) if np.iscomplexobj(values) else values, cmap="gray")
+    return lf.plots.finish(ax, "column", "row")
+
+
+def error_limits(problem: EstimationProblem, risk: Any, value: Array) -> lf.plots.Limits:
+    """No entry's root mean square error exceeds the whole vector's, over the root of its weight."""
+    reach = np.sqrt(
+        np.asarray(risk)[..., None] / (1 if problem.weights is None else problem.weights)
+    )
+    return lf.plots.Limits.around(value, reach, TOTAL_ERROR)
+
+
+def saddle_region(
+    problem: EstimationProblem, ax: lf.plots.Axes | None, signal_radii: Any
+) -> lf.plots.Axes:
     """The critical noise radius against the signal's radius, above the sufficient condition."""
     signal, own = problem.signal, (problem.signal.radius, problem.noise.radius)
     if signal_radii is None:
-        scale = signal.radius or np.sqrt(signal.center.cov.diagonal().mean()) or 1
+        scale = signal.radius or np.sqrt(signal.center.cov.diagonal().real.mean()) or 1
         signal_radii = scale * np.arange(1, 33) / 16
     radii = np.sort(lf.checks.as_array(signal_radii, "signal_radii", ndim=1))
     lf.checks.as_number(radii[0], "signal_radii", above=0)
@@ -86,17 +112,18 @@ def estimate_path(
     path: Sequence[Any], ax: lf.plots.Axes | None, y: Any, column: Any
 ) -> lf.plots.Axes:
     """One coordinate of the estimate from ``y``, within the root of the risk."""
-    signal, noise = path[0].problem.signal, path[0].problem.noise
-    if (vector := lf.checks.as_vectors(y, noise.dim)).ndim != 1:
+    problem = path[0].problem
+    vector, labels = problem.axes.read(y)
+    if vector.ndim != 1:
         raise lf.InputError(f"y must be one vector, but its shape is {vector.shape}. Pick a row.")
-    vector = vector[lf.checks.label_order(lf.checks.labels_of(y).index, noise.names)]
-    row = lf.plots.position(column, signal.names or range(signal.dim))
-    estimates = np.array([each.gain[row] @ vector + each.offset[row] for each in path])
-    limits = lf.plots.Limits.around(estimates, np.sqrt([each.risk for each in path]), TOTAL_ERROR)
+    names = problem.names or (labels.columns if problem.target is None else None)
+    row = lf.plots.position(column, names or range(len(problem.wanted)))
+    estimates = np.array([each.gain @ vector + each.offset for each in path])
+    limits = error_limits(problem, [each.risk for each in path], estimates).at(np.s_[:, row])
     radii, name = _moving_radius(path)
     ax = lf.plots.axes(ax)
-    lf.plots.curve(ax, radii, estimates, limits)
-    return lf.plots.finish(ax, name, signal.names[row] if signal.names else f"x[{row}]")
+    lf.plots.curve(ax, radii, estimates[:, row], limits)
+    return lf.plots.finish(ax, name, names[row] if names else f"x[{row}]")
 
 
 def excess_risks(results: Mapping[str, Any], ax: lf.plots.Axes) -> None:

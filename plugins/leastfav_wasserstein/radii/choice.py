@@ -1,6 +1,8 @@
 """Two balls from samples, with radii chosen for coverage or for accuracy."""
 
 import math
+from collections.abc import Callable
+from functools import partial
 from typing import Any
 
 import attrs
@@ -11,13 +13,13 @@ from leastfav import toolkit
 from leastfav_wasserstein.ball import Origin, WassersteinBall, as_confidence
 from leastfav_wasserstein.gaussian import Gaussian
 from leastfav_wasserstein.path import RadiusPath
-from leastfav_wasserstein.problem import MAX_DIM, Problem
+from leastfav_wasserstein.problem import MAX_DIM, EstimationProblem
 from leastfav_wasserstein.radii.samples import Samples
 from leastfav_wasserstein.radii.search import SEARCH_TOL, best_radii
 
 RULES = "coverage", "cross_validation"
 
-Source = Samples | WassersteinBall
+Given = Samples | WassersteinBall
 
 
 def balls_from_samples(
@@ -31,10 +33,11 @@ def balls_from_samples(
     center: str,
     means: tuple[Any, Any],
     rng: toolkit.Seed,
+    **aim: Any,
 ) -> list[WassersteinBall]:
-    """See `WassersteinMinimax.from_samples`."""
+    """See `WassersteinMinimax.from_samples`. ``aim`` holds its target and weights."""
     lf.checks.instance_of(model, "model", lf.LinearModel, "LinearModel(matrix)")
-    if max(model.matrix.shape) > MAX_DIM:
+    if max(model.matrix.shape[-2:]) > MAX_DIM:
         raise lf.LimitError(f"The model's matrix may have {MAX_DIM:,} rows and columns at most.")
     if radii not in RULES:
         raise toolkit.unknown_name("rule for radii", radii, RULES)
@@ -45,7 +48,8 @@ def balls_from_samples(
     ]
     sampled, generator = sum(isinstance(s, Samples) for s in sources), lf.checks.as_generator(rng)
     if radii == "cross_validation" and sampled:
-        chosen = _cross_validated(model.matrix, sources, folds, generator)
+        pose = partial(EstimationProblem.of, model, tol=SEARCH_TOL, **aim)
+        chosen = _cross_validated(pose, sources, folds, generator)
         return [_ball(source, radius) for source, radius in zip(sources, chosen, strict=True)]
     # The chances of a miss add up at worst, even if the two samples were recorded together.
     each = 1 - (1 - confidence) / max(sampled, 1)
@@ -55,7 +59,7 @@ def balls_from_samples(
     ]
 
 
-def _as_source(given: Any, name: str, dim: int, center: str, mean: Any) -> Source:
+def _as_source(given: Any, name: str, dim: int, center: str, mean: Any) -> Given:
     if isinstance(given, WassersteinBall):
         if mean is not None:
             raise lf.InputError(f"{name}_mean is for samples. Give the ball {name} its own mean.")
@@ -69,15 +73,18 @@ def _as_source(given: Any, name: str, dim: int, center: str, mean: Any) -> Sourc
     return samples
 
 
-def _ball(source: Source, radius: float = 0) -> WassersteinBall:
+def _ball(source: Given, radius: float = 0) -> WassersteinBall:
     if isinstance(source, WassersteinBall):
         return source
     origin = Origin(radius=radius, samples=len(source.rows))
-    return WassersteinBall.around(source, radius, origin)
+    return WassersteinBall.around(source.center(), radius, origin)
 
 
 def _cross_validated(
-    matrix: lf.Array, sources: list[Source], folds: int, rng: np.random.Generator
+    pose: Callable[..., EstimationProblem],
+    sources: list[Given],
+    folds: int,
+    rng: np.random.Generator,
 ) -> tuple[float, float]:
     """The radii with the least error on every pair of a held-out signal and a held-out noise."""
     counts = [len(source.rows) for source in sources if isinstance(source, Samples)]
@@ -91,8 +98,9 @@ def _cross_validated(
     for (signal, held_signal), (noise, held_noise) in zip(
         *(_splits(source, folds, rng) for source in sources), strict=True
     ):
-        problem = Problem(matrix=matrix, signal=signal, noise=noise, tol=SEARCH_TOL)
-        trials.append((RadiusPath(problem), held_signal, held_noise))
+        trials.append(
+            (RadiusPath(pose(signal, noise).single("Cross-validation")), held_signal, held_noise)
+        )
 
     def loss(*radii: float) -> float:
         signal_radius, noise_radius = (
@@ -105,14 +113,14 @@ def _cross_validated(
         )
 
     signal_scale, noise_scale = (
-        math.sqrt(source.center().cov.trace()) if isinstance(source, Samples) else 0
+        math.sqrt(source.center().cov.trace().real) if isinstance(source, Samples) else 0
         for source in sources
     )
     return best_radii(loss, (signal_scale, noise_scale))
 
 
 def _splits(
-    source: Source, folds: int, rng: np.random.Generator
+    source: Given, folds: int, rng: np.random.Generator
 ) -> list[tuple[WassersteinBall, Gaussian]]:
     """For each fold, a ball from the other rows and the moments of its own."""
     if isinstance(source, WassersteinBall):

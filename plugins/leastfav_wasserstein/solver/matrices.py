@@ -39,6 +39,11 @@ def per_matrix(numbers: Any) -> Any:
     return numbers[..., None, None]
 
 
+def plain(numbers: Any) -> Any:
+    """A float for one problem, and an array for a stack."""
+    return numbers if numbers.ndim else float(numbers)
+
+
 def flattened(matrices: lf.Array) -> lf.Array:
     """The real coordinates of each matrix, row by row."""
     return np.ascontiguousarray(matrices).reshape(*matrices.shape[:-2], -1).view(float)

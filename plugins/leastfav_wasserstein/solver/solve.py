@@ -11,7 +11,7 @@ import leastfav as lf
 from leastfav_wasserstein.solver import fixed_point, interior_point
 from leastfav_wasserstein.solver.certificate import bracket
 from leastfav_wasserstein.solver.game import Attack, Defence, Game, Move, Moves
-from leastfav_wasserstein.solver.matrices import threads_for
+from leastfav_wasserstein.solver.matrices import plain, threads_for
 from leastfav_wasserstein.solver.stacks import as_stack, joined, pick
 from leastfav_wasserstein.solver.starts import WarmStart, bold_start, safe_start, whitened
 
@@ -22,28 +22,22 @@ _CELLS = 500_000
 
 
 @attrs.frozen(eq=False, kw_only=True)
-class Certificate(lf.Record):
-    """A bracket on a game's value, with the moves that prove it. A stack's holds arrays."""
+class Bracket:
+    """Certified bounds on a game's value. A stack's are arrays."""
 
-    stored_as = "leastfav_wasserstein.Certificate"
-
-    gain: lf.Array
-    prices: lf.Array
     upper: Any
-    """No member of the balls makes the risk of ``gain`` larger."""
-    attack: Attack
-    multiplier: lf.Array | None
     lower: Any
-    """No gain has a smaller risk against ``attack``."""
     floor: Any
     """The gap below which the allowance for rounding makes up most of it."""
     iterations: Any
 
     def meets(self, tol: float) -> Any:
         """Whether the relative gap is within ``tol``, or as small as rounding lets it be."""
-        return self.upper - self.lower <= np.maximum(tol * self.upper, self.floor)
+        return np.isfinite(self.upper) & (
+            self.upper - self.lower <= np.maximum(tol * self.upper, self.floor)
+        )
 
-    def require(self, tol: float, result: Any) -> None:
+    def require(self, tol: float, result: Any, settings: str = "tol or max_iterations") -> None:
         """Raise an error that carries ``result``, unless the gap meets ``tol``."""
         if (met := self.meets(tol)).all():
             return
@@ -53,9 +47,21 @@ class Certificate(lf.Record):
         raise lf.ConvergenceError(
             f"After {missed.iterations} iterations the risk{where} lies in [{missed.lower:.9g}, "
             f"{missed.upper:.9g}], a relative gap of {1 - missed.lower / missed.upper:.2g}, which "
-            f"misses tol={tol:g}. Raise tol or max_iterations, or use this error's .result.",
+            f"misses tol={tol:g}. Raise {settings}, or use this error's .result.",
             result,
         )
+
+
+@attrs.frozen(eq=False, kw_only=True)
+class Certificate(Bracket, lf.Record):
+    """A bracket with its proof: ``gain`` and ``prices`` for one end, ``attack`` for the other."""
+
+    stored_as = "leastfav_wasserstein.Certificate"
+
+    gain: lf.Array
+    prices: lf.Array
+    attack: Attack
+    multiplier: lf.Array | None
 
 
 def solve(
@@ -114,7 +120,7 @@ def _solve_stack(game: Game, tol: float, max_iterations: int) -> Certificate:
                 while len(places):
                     move = moves.send(rest)
                     found = _certify(part, move.defence, move, steps[places])
-                    met = found.meets(tol) & np.isfinite(found.upper)
+                    met = found.meets(tol)
                     solved.append((places[met], pick(found, np.flatnonzero(met))))
                     unsolved[places[met]] = False
                     steps[places] += 1
@@ -141,7 +147,7 @@ def _in_full(found: Certificate) -> Certificate:
 
 def _certify(game: Game, defence: Defence, attacker: Move, iterations: Any) -> Certificate:
     bounds = bracket(defence.risk, attacker.lower, game.rounding(defence.gain))
-    upper, lower, floor = (bound if bound.ndim else float(bound) for bound in bounds)
+    upper, lower, floor = map(plain, bounds)
     return Certificate(
         gain=defence.gain,
         prices=defence.prices,

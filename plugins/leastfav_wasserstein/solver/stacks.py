@@ -16,7 +16,12 @@ def pick(nest: Nest, which: Any) -> Nest:
     """The problems at these positions, or the one at this position. None picks all."""
     if which is None:
         return nest
-    return _mapped(lambda array: array.take(which, _axis(array)), [nest])
+
+    def taken(array: Any) -> Any:
+        part = array.take(which, _axis(array))
+        return part if part.ndim else part.item()
+
+    return _mapped(taken, [nest])
 
 
 def as_stack(nest: Nest) -> Nest:

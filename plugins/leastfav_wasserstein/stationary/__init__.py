@@ -1,0 +1,1 @@
+"""Stationary signals and images, through the FFT."""
