@@ -18,9 +18,12 @@ class MaximumLikelihoodEstimate(lf.Estimate):
 
     parameters: Mapping[str, float]
     log_likelihood: float
+    proved: bool | None = None
+    """On a continuous set: whether it is proved that no point is likelier by 0.001 in log L."""
 
     def facts(self) -> Mapping[str, object]:
-        return {"log-likelihood": self.log_likelihood}
+        search = {"search": "proved: no point is likelier" if self.proved else "not proved"}
+        return {"log-likelihood": self.log_likelihood, **({} if self.proved is None else search)}
 
 
 @attrs.frozen(eq=False, kw_only=True)
@@ -50,40 +53,48 @@ class _LikelihoodEstimator(lf.Estimator):
     target: Any = attrs.field(default=None, kw_only=True)
 
     def __attrs_post_init__(self) -> None:
-        toolkit.column_order(self.model, self.uncertainty.parameters, by=type(self).__name__)
+        model = toolkit.bound_model(self.model, self.uncertainty, by=type(self).__name__)
+        object.__setattr__(self, "model", model)
         self._target().check(self.model)
 
     def _target(self) -> lf.Target:
         return toolkit.as_target(self.target, self.uncertainty.parameters)
 
     def _at_every_node(self, y: Any) -> lf.Evaluation:
-        return lf.Evaluation.on(self.model, y, self.uncertainty, by=type(self).__name__)
+        evaluation = lf.Evaluation.on(self.model, y, self.uncertainty, by=type(self).__name__)
+        evaluation.integration_error(evaluation.best)  # refuses a large one, or an impossible y
+        return evaluation
 
-    def _labels(self, evaluation: lf.Evaluation, y: Any, value: lf.Array) -> dict[str, Any]:
-        labels = self._target().labels(evaluation, lf.checks.labels_of(y))
+    def _labels(self, evaluation: lf.Evaluation, value: lf.Array) -> dict[str, Any]:
+        labels = self._target().labels(evaluation, evaluation.labels)
         return {"names" if value.ndim == 1 else "index": labels}
 
 
 @attrs.frozen(eq=False)
 class MaximumLikelihood(_LikelihoodEstimator):
-    """The likeliest member of a set: the best node of a FiniteSet, or a global search of a Box.
+    """The likeliest member of a set: the best node of a FiniteSet, or the top of any other set.
 
-    A ``target`` other than the parameters is estimated by its conditional mean at that member.
+    That top is proved to be the highest where the model allows. ``effort`` multiplies the work for
+    it, and ``starts`` adds guesses. A ``target`` other than the parameters is estimated by its
+    conditional mean there.
     """
 
-    uncertainty: lf.FiniteSet | lf.Box = attrs.field()
+    effort: float = attrs.field(
+        default=1, kw_only=True, **lf.checks.checked(lf.checks.as_number, above=0)
+    )
+    starts: Any = attrs.field(default=None, kw_only=True, repr=False)
 
-    @uncertainty.validator
-    def _check_set(self, _: object, given: object) -> None:
-        if not isinstance(given, lf.Box):
-            example = "FiniteSet(mu=[0, 1]), or a Box"
-            lf.checks.instance_of(given, "uncertainty", lf.FiniteSet, example)
+    def __attrs_post_init__(self) -> None:
+        super().__attrs_post_init__()
+        if self.starts is not None:
+            object.__setattr__(self, "starts", toolkit.as_starts(self.starts, self.uncertainty))
 
     def estimate(self, y: Any) -> MaximumLikelihoodEstimate:
-        if isinstance(self.uncertainty, lf.Box):
-            candidates = toolkit.maximize_likelihood(self.model, y, self.uncertainty).evaluation
-        else:
+        if isinstance(self.uncertainty, lf.FiniteSet):
             candidates = self._at_every_node(y)
+        else:
+            search = {"effort": self.effort, "starts": self.starts}
+            candidates = toolkit.maximize_likelihood(self.model, y, self.uncertainty, **search)
         best = candidates.best_node()
         likeliest = candidates.at(candidates.nodes[[best]])
         value = self._target().moments(likeliest).mean[0].copy()
@@ -91,25 +102,16 @@ class MaximumLikelihood(_LikelihoodEstimator):
             value=value,
             guarantee=lf.Guarantee(kind="none", scope="maximum likelihood bounds no error"),
             parameters=dict(zip(self.model.parameters, likeliest.nodes[0].tolist(), strict=True)),
+            proved=getattr(candidates, "proved", None),
             log_likelihood=float(candidates.log_likelihood[best]),
-            **self._labels(likeliest, y, value),
-        )
+            **self._labels(likeliest, value),
+        ).made_by(self, y)
 
 
 def _as_prior(given: Any, estimator: "Bayes") -> lf.Array:
     nodes = estimator.uncertainty
     lf.checks.instance_of(nodes, "uncertainty", lf.FiniteSet, "box.grid(101)")
-    if given is None or (isinstance(given, str) and given == "uniform"):
-        given = np.ones(len(nodes))
-    elif callable(given):
-        given = toolkit.Part.of(given, "prior").evaluate(nodes.nodes, nodes.parameters)
-    weights = lf.checks.as_weights(given, "prior")
-    if len(weights) != len(nodes):
-        raise lf.InputError(
-            f"prior must have one weight for each of the set's {len(nodes)} nodes, "
-            f"but it has {len(weights)}."
-        )
-    return weights
+    return nodes.weights(given, "prior")
 
 
 @attrs.frozen(eq=False)
@@ -131,20 +133,29 @@ class Bayes(_LikelihoodEstimator):
         everywhere = self._at_every_node(y)
         posterior, log_evidence = self._posterior(everywhere)
         possible = everywhere.at(everywhere.nodes[posterior > 0])
-        moments, weights = self._target().moments(possible), posterior[posterior > 0]
-        value = np.tensordot(weights, moments.mean, 1)
-        variance = np.tensordot(weights, (moments.mean - value) ** 2 + moments.variance, 1)
+        # Sums about the likeliest node's mean lose few digits, and need no table of all the means.
+        origin = (
+            self._target().moments(everywhere.at(everywhere.nodes[[posterior.argmax()]])).mean[0]
+        )
+        weights, shift, square = posterior[posterior > 0], 0 * origin, 0 * origin
+        for chunk in possible.chunks(2**22):
+            moments, (own, weights) = (
+                self._target().moments(chunk),
+                np.split(weights, [len(chunk.nodes)]),
+            )
+            shift += np.tensordot(own, errors := moments.mean - origin, 1)
+            square += np.tensordot(own, errors**2 + moments.variance, 1)
+        value, variance = origin + shift, (square - shift**2).clip(min=0)
         return BayesEstimate(
             value=value,
             guarantee=lf.Guarantee(kind="none", scope="the posterior is only as good as its prior"),
             posterior_std=np.sqrt(variance),
             posterior=posterior,
             log_evidence=log_evidence,
-            **self._labels(possible, y, value),
-        )
+            **self._labels(possible, value),
+        ).made_by(self, y)
 
     def _posterior(self, evaluation: lf.Evaluation) -> tuple[lf.Array, float]:
-        evaluation.best_node()  # refuses a sample that is impossible everywhere
         with np.errstate(divide="ignore"):
             log_joint = np.log(self.prior) + evaluation.log_likelihood
         peak = log_joint.max()

@@ -26,10 +26,6 @@ class MomentEstimate(lf.Estimate):
         return {} if self.matched else {"moments": "no parameters match them; this is the boundary"}
 
 
-def _as_noise_std(value: Any) -> float:
-    return lf.checks.as_number(value, "noise_std", at_least=0)
-
-
 def _as_observation(value: Any) -> float:
     if (observation := lf.checks.as_number(value, "observation")) == 0:
         raise lf.InputError("observation is 0, so y says nothing of the state. Give its true gain.")
@@ -48,10 +44,11 @@ class KalmanMoments(lf.Estimator):
     [0.6, 4.0]
     """
 
-    noise_std: float = attrs.field(converter=_as_noise_std)
+    noise_std: float = attrs.field(**lf.checks.checked(lf.checks.as_number, at_least=0))
     observation: float = attrs.field(default=1.0, converter=_as_observation)
 
     def estimate(self, y: Any) -> MomentEstimate:
+        lf.checks.require_time_order(lf.checks.labels_of(y).index, "y")
         series = _as_series(y)
         products = series[:-1] * series[1:]
         if np.isnan(products).all():
@@ -65,7 +62,7 @@ class KalmanMoments(lf.Estimator):
             names=("a", "b"),
             guarantee=_NO_GUARANTEE,
             matched=power > 0 and a == ratio,
-        )
+        ).made_by(self, y)
 
 
 @attrs.frozen
@@ -78,7 +75,7 @@ class MultiplicativeMoments(lf.Estimator):
 
     def estimate(self, y: Any) -> MomentEstimate:
         value = 2 * np.nanmean(_as_series(y), keepdims=True)
-        return MomentEstimate(value=value, names=("a",), guarantee=_NO_GUARANTEE)
+        return MomentEstimate(value=value, names=("a",), guarantee=_NO_GUARANTEE).made_by(self, y)
 
 
 def _as_series(y: Any) -> lf.Array:

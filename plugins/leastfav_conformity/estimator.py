@@ -1,7 +1,7 @@
 """The minimax estimator under conformity constraints."""
 
 from collections.abc import Iterable, Sequence
-from functools import partial
+from functools import cache, partial
 from typing import Any
 
 import attrs
@@ -9,12 +9,11 @@ import attrs
 import leastfav as lf
 from leastfav import checks, toolkit
 from leastfav_conformity import finite
-from leastfav_conformity.box import exchange
-from leastfav_conformity.box.likelihood_on_box import LikelihoodOnBox
+from leastfav_conformity.box.exchange import Exchange
 from leastfav_conformity.indices.levels import with_level
 from leastfav_conformity.indices.likelihood import Likelihood
 from leastfav_conformity.intervals import bands
-from leastfav_conformity.problem import Accuracy
+from leastfav_conformity.problem import Settings
 from leastfav_conformity.results import Band, ConformityEstimate, ConformityPath
 from leastfav_conformity.solver.active_set import maximize
 from leastfav_conformity.solver.conic import maximize_with
@@ -43,14 +42,17 @@ class ConformityMinimax(lf.Estimator):
 
     Args:
         model: A `ParametricModel`.
-        uncertainty: A `Box`, which is searched, or a grid or `FiniteSet`, with the model's names.
+        uncertainty: A `Box`, a grid, a `FiniteSet` or any other set with the model's names.
         conformity: Indices that the prior must all meet. By default
             ``[Likelihood(confidence=0.95)]``; ``[]`` leaves the prior free.
         target: By default the set's parameters. Or a name, several, a function of parameters,
             "state", or a `Target` such as `State`, `Prediction` or `Weighted`.
         solver: The name of a cvxpy solver, to use in place of the built-in one.
-        tol: The relative gap allowed between ``risk`` and ``risk_lower``.
+        tol: The relative gap allowed between ``risk`` and ``risk_lower``, before a proof's own.
         max_iterations: The limit on each loop of the solver.
+        effort: Multiplies the work allowed for proving or searching a continuous set.
+        starts: Guesses from which to search too: dictionaries, results or rows.
+        conforming: Whether a minimax centre that the tests reject gives way to a point they keep.
 
     >>> import numpy as np
     >>> class Coin(lf.ParametricModel):
@@ -64,7 +66,7 @@ class ConformityMinimax(lf.Estimator):
     """
 
     model: lf.ParametricModel
-    uncertainty: lf.Box | lf.FiniteSet
+    uncertainty: Any
     conformity: tuple[lf.ConformityIndex, ...] = attrs.field(default=None, converter=_as_indices)
     target: Any = attrs.field(default=None, kw_only=True)
     solver: str | None = attrs.field(default=None, kw_only=True)
@@ -73,11 +75,19 @@ class ConformityMinimax(lf.Estimator):
         default=10_000, converter=checks.as_max_iterations, kw_only=True
     )
 
+    effort: float = attrs.field(
+        default=1, kw_only=True, **checks.checked(checks.as_number, above=0)
+    )
+    starts: Any = attrs.field(default=None, kw_only=True, repr=False)
+    conforming: bool = attrs.field(default=True, kw_only=True, **checks.checked(checks.as_flag))
+
     def __attrs_post_init__(self) -> None:
-        lf.require(self.uncertainty, lf.Box, lf.FiniteSet, by="ConformityMinimax's uncertainty")
-        toolkit.column_order(self.model, self.uncertainty.parameters, by="ConformityMinimax")
+        model = toolkit.bound_model(self.model, self.uncertainty, by="ConformityMinimax")
+        object.__setattr__(self, "model", model)
+        if self.starts is not None:
+            object.__setattr__(self, "starts", toolkit.as_starts(self.starts, self._whole))
         if isinstance(self.uncertainty, lf.Box):
-            toolkit.Cube.check(self.uncertainty)
+            toolkit.Cube.check(int((self.uncertainty.lower < self.uncertainty.upper).sum()))
         object.__setattr__(
             self, "target", toolkit.as_target(self.target, self.uncertainty.parameters)
         )
@@ -118,7 +128,7 @@ class ConformityMinimax(lf.Estimator):
             else toolkit.as_target(target, self.uncertainty.parameters)
         )
         chosen.check(self.model)
-        return bands.band(self.model, y, self.uncertainty, self.conformity, chosen, level)
+        return bands.band(self.model, y, self._whole, self.conformity, chosen, level)
 
     def explain(self, y: Any, result: ConformityEstimate) -> "list[lf.plots.Panel]":
         """Panels that draw ``result``, and how this estimator came to it."""
@@ -126,13 +136,25 @@ class ConformityMinimax(lf.Estimator):
 
         return explanations(self, y, result)
 
+    @property
+    def _whole(self) -> Any:
+        """The set, or the one that a grid stands for."""
+        where = self.uncertainty
+        return where.uncertainty if isinstance(where, lf.Grid) else where
+
     def _solve(
         self, y: Any, variants: Sequence[Sequence[lf.ConformityIndex]]
     ) -> list[ConformityEstimate]:
+        @cache
+        def survey() -> toolkit.Survey:
+            search = {"effort": self.effort, "starts": self.starts}
+            return toolkit.maximize_likelihood(self.model, y, self._whole, **search)
+
         backend = maximize if self.solver is None else partial(maximize_with, self.solver)
-        accuracy = Accuracy(self.tol, self.max_iterations, backend)
-        if isinstance(self.uncertainty, lf.Box):
-            likelihood = LikelihoodOnBox.of(self.model, y, self.uncertainty)
-            given = self.target, accuracy, checks.labels_of(y)
-            return [exchange.solve(likelihood, indices, *given) for indices in variants]
-        return finite.solve(self.model, y, self.uncertainty, variants, self.target, accuracy)
+        settings = Settings(self.target, self.tol, self.max_iterations, backend, self.conforming)
+        if isinstance(self.uncertainty, lf.FiniteSet):
+            evaluation = lf.Evaluation.on(self.model, y, self.uncertainty, by="ConformityMinimax")
+            results = finite.solve(evaluation, self.uncertainty, variants, settings, survey)
+        else:
+            results = [Exchange(survey(), indices, settings).solve() for indices in variants]
+        return [result.made_by(self, y) for result in results]

@@ -1,65 +1,82 @@
 """Solve on the nodes that the user gave."""
 
-from collections.abc import Sequence
-from typing import Any
+from collections.abc import Callable, Sequence
 
 import attrs
 import numpy as np
 
 import leastfav as lf
+from leastfav import Array, toolkit
 from leastfav.toolkit import Mask
 from leastfav_conformity import resolution
+from leastfav_conformity.box.exchange import Exchange
 from leastfav_conformity.guarantees import guarantee
-from leastfav_conformity.problem import Accuracy, Problem, TargetTable, constraints_of
+from leastfav_conformity.problem import Problem, Settings, TargetTable, constraints_of
+from leastfav_conformity.refutation import require_plausible
 from leastfav_conformity.results import ConformityEstimate
 from leastfav_conformity.solver.region import supported
 
 
 def solve(
-    model: lf.ParametricModel,
-    y: Any,
+    evaluation: lf.Evaluation,
     nodes: lf.FiniteSet,
     variants: Sequence[Sequence[lf.ConformityIndex]],
-    target: lf.Target,
-    accuracy: Accuracy,
+    settings: Settings,
+    survey: Callable[[], toolkit.Survey],
 ) -> list[ConformityEstimate]:
-    """One result for each list of indices, from one evaluation of the model."""
-    evaluation = lf.Evaluation.on(model, y, nodes, by="ConformityMinimax")
+    """One result for each list of indices. ``survey`` searches the set that a grid stands for."""
     constraint_lists = [constraints_of(indices, evaluation) for indices in variants]
-    reaches = [reach(nodes, constraints, evaluation) for constraints in constraint_lists]
-    table = TargetTable(target, evaluation, np.logical_or.reduce(reaches))
+    reaches = [reach(constraints, evaluation) for constraints in constraint_lists]
+    table = TargetTable(settings.target, evaluation, np.logical_or.reduce(reaches))
     results = []
-    for constraints, reached in zip(constraint_lists, reaches, strict=True):
-        problem = Problem(table, constraints, accuracy, advice(nodes))
-        saddle, between = problem.saddle, None
-        if _is_tested_grid(nodes, constraints):
-            between = float(table.losses(reached.nonzero()[0]).of(saddle.value).max())
-        promise = guarantee(saddle.worst.bound, constraints, nodes, between)
-        result = problem.result(nodes.parameters, lf.checks.labels_of(y), promise)
-        results.append(problem.verified(attrs.evolve(result, risk_between_nodes=between)))
+    for indices, constraints in zip(variants, constraint_lists, strict=True):
+        problem, between = Problem(table, constraints, settings, _advice(nodes)), None
+        center, found = problem.saddle.value, {}
+        tests = [c for c in constraints if c.confidence is not None]
+        if tests and isinstance(nodes, lf.Grid):
+            require_plausible(survey())
+            passing = resolution.passing(constraints, len(nodes))
+            resolution.require_resolved(nodes, passing)
+            if len(tests) == len(constraints) and all(isinstance(c, lf.Support) for c in tests):
+                # The nodes alone say nothing of what lies between them.
+                whole = Exchange(survey(), indices, settings)
+                best = whole.candidates.points[whole.regions.members()[0][0]]
+                resolution.require_met(nodes, survey().cube, evaluation.nodes[passing], best)
+                between, tolerance = whole.certified(center)
+                problem = attrs.evolve(problem, node=whole.chosen.get("node"))
+                between = max(between, problem.risk)
+                found = {
+                    "search": whole.regions.record(tolerance),
+                    "regions": whole.regions.records(),
+                    "is_center": problem.node is None,
+                }
+        elif tests:
+            require_plausible(evaluation)
+        proved = getattr(found.get("search"), "proved", False)
+        promise = guarantee(problem.risk, constraints, nodes, between, proved=proved)
+        edges = _edges(evaluation, evaluation.nodes[problem.saddle.prior.atoms])
+        result = problem.result(nodes.parameters, promise, edges)
+        results.append(problem.verified(attrs.evolve(result, risk_between_nodes=between, **found)))
     return results
 
 
-def reach(
-    nodes: lf.FiniteSet, constraints: Sequence[lf.Constraint], evaluation: lf.Evaluation
-) -> Mask:
-    """The nodes at which the target is needed. Refuses a grid too coarse for its tests."""
-    kept = supported(constraints, len(nodes))
-    if isinstance(nodes, lf.Grid) and any(c.confidence is not None for c in constraints):
-        if (passing := resolution.passing(constraints, len(nodes))).any():
-            resolution.require_resolved(nodes, passing)
-        if _is_tested_grid(nodes, constraints):
-            kept = resolution.with_neighbors(nodes, kept)
-    # The hidden state is undefined where the sample is impossible.
-    return kept & (evaluation.log_likelihood > -np.inf)
+def reach(constraints: Sequence[lf.Constraint], evaluation: lf.Evaluation) -> Mask:
+    """The nodes at which the target is needed. It is undefined where the sample is impossible."""
+    return supported(constraints, len(evaluation.nodes)) & (evaluation.log_likelihood > -np.inf)
 
 
-def advice(nodes: lf.FiniteSet) -> str:
+def _advice(nodes: lf.FiniteSet) -> str:
     if isinstance(nodes, lf.Grid):
         return "Check the model, widen the box, or pass a finer grid or the box itself."
     return "Check the model, or add nodes."
 
 
-def _is_tested_grid(nodes: lf.FiniteSet, constraints: Sequence[lf.Constraint]) -> bool:
-    tests = [isinstance(c, lf.Support) and c.confidence is not None for c in constraints]
-    return isinstance(nodes, lf.Grid) and bool(tests) and all(tests)
+def _edges(evaluation: lf.Evaluation, atoms: Array) -> dict[str, Mask]:
+    """Which ``atoms`` lie on each end of each parameter's range."""
+    edges = {}
+    for name, column, own in zip(
+        evaluation.model.parameters, evaluation.nodes.T, atoms.T, strict=True
+    ):
+        if (low := column.min()) < (high := column.max()):
+            edges |= {f"{name} = {end:.7g}": own == end for end in (low, high)}
+    return edges

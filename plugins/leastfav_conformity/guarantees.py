@@ -15,26 +15,35 @@ def combined_confidence(constraints: Sequence[lf.Constraint]) -> float | None:
 
 
 def basis(
-    constraints: Sequence[lf.Constraint], where: lf.UncertaintySet
+    constraints: Sequence[lf.Constraint], where: lf.UncertaintySet, *, proved: bool = False
 ) -> Literal["certified", "search", "asymptotic"]:
     """The weakest thing on which the claim rests."""
-    if isinstance(where, lf.Box):
+    if not (proved or isinstance(where, lf.FiniteSet)):
         return "search"
     return "certified" if all(constraint.exact for constraint in constraints) else "asymptotic"
+
+
+def name_of(where: lf.UncertaintySet) -> str:
+    """What a sentence calls a continuous set."""
+    return "the box" if toolkit.bounds_of(where) is where else "the set"
 
 
 def guarantee(
     risk: float,
     constraints: Sequence[lf.Constraint],
-    where: lf.Box | lf.FiniteSet,
+    where: lf.UncertaintySet,
     risk_between_nodes: float | None = None,
+    *,
+    proved: bool = False,
 ) -> lf.Guarantee:
-    if isinstance(where, lf.Box):
-        scope = "for every prior on the box"
+    if isinstance(where, lf.FiniteSet):
+        scope, place = f"for every prior on the {len(where):,} given nodes", "a node"
     else:
-        scope = f"for every prior on the {len(where):,} given nodes"
+        scope, place = f"for every prior on {name_of(where)}", f"in {name_of(where)}"
     if constraints:
         scope += f" that meets {' and '.join(str(c.description) for c in constraints)}"
+    if proved and risk_between_nodes is None:
+        scope += f", as proved over all of {name_of(where)}"
     assumptions = ["the model holds"]
     confidence = combined_confidence(constraints)
     if confidence is not None:
@@ -45,28 +54,26 @@ def guarantee(
         if tests < len(constraints):
             confidence = None
             scope += ", but may fail the other constraints"
-        assumptions.append(
-            f"the true value is {'in the box' if isinstance(where, lf.Box) else 'a node'}"
-        )
+        assumptions.append(f"the true value is {place}")
     if risk_between_nodes is not None:
-        assumptions[-1] += (
-            f" (between nodes, allow {toolkit.format_bound(risk_between_nodes, upper=True)})"
-        )
+        allowed = toolkit.format_bound(risk_between_nodes, upper=True)
+        how = "as proved" if proved else "as a search found"
+        assumptions[-1] += f" (between nodes, allow {allowed}, {how})"
     return lf.Guarantee(
         kind="conditional_error",
         bound=risk,
         scope=scope,
         assumptions=tuple(assumptions),
-        basis=basis(constraints, where),
+        basis=basis(constraints, where, proved=proved),
         confidence=confidence,
     )
 
 
 def band_guarantee(
-    level: float, tests: Sequence[lf.Constraint], where: lf.Box | lf.FiniteSet
+    level: float, tests: Sequence[lf.Constraint], where: lf.UncertaintySet
 ) -> lf.Guarantee:
     approximate = "" if all(test.exact for test in tests) else " (at an approximate level)"
-    members = "in the box" if isinstance(where, lf.Box | lf.Grid) else "a node"
+    members = "a node" if isinstance(where, lf.FiniteSet) else f"in {name_of(where)}"
     return lf.Guarantee(
         kind="coverage",
         bound=level,

@@ -1,6 +1,6 @@
 """From constraints on a list of nodes to a finished, certified result."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from functools import cached_property
 from typing import Any, NamedTuple
 
@@ -17,18 +17,30 @@ from leastfav_conformity.solver.cuts import Indices, NoPriorError
 from leastfav_conformity.solver.region import Region, find_region
 from leastfav_conformity.solver.saddle import Losses, Saddle, Worst, find_saddle, worst_case
 
+ADVICE = "Check the model, or widen the box."
+
 
 @attrs.frozen
-class Accuracy:
+class Settings:
+    """What the estimator was asked for, beside its model, set and indices."""
+
+    target: lf.Target
     tol: float
     max_iterations: int
     backend: Backend
+    conforming: bool
+
+
+def columns_of(target: lf.Target, evaluation: lf.Evaluation) -> list[int]:
+    """The nodes' columns that are the target's entries, if all are parameters and unweighted."""
+    names = isinstance(target, toolkit.Quantity) and target.labels(evaluation, evaluation.labels)
+    return [list(evaluation.model.parameters).index(name) for name in names or ()]
 
 
 def constraints_of(
     indices: Sequence[lf.ConformityIndex], evaluation: lf.Evaluation
 ) -> list[lf.Constraint]:
-    """Each index's constraint, checked against the nodes and given a description."""
+    """Each index's constraint, checked, described, and allowing for any integration error."""
     constraints: list[lf.Constraint] = []
     for index in indices:
         constraint, name = index.constraint_on(evaluation), type(index).__name__
@@ -53,6 +65,9 @@ def constraints_of(
                 )
         if constraint.description is None:
             constraint = attrs.evolve(constraint, description=f"the {name} constraint")
+        level = getattr(constraint, "log_level", None)
+        if level is not None and (error := evaluation.integration_error(level)):
+            constraint = constraint.loosened(2 * error)  # for a node's own, and for the level's
         constraints.append(constraint)
     return constraints
 
@@ -101,20 +116,13 @@ class TargetTable:
             return self.losses(nodes).of(estimate)
         return np.square(self.evaluation.nodes[:, axis][nodes] - estimate)
 
-    @cached_property
-    def parameter_names(self) -> list[Any]:
-        """The target's entries, if all are parameters and none is weighted."""
-        if not isinstance(self.target, toolkit.Quantity):
-            return []
-        return list(self.target.labels(self.part, toolkit.Labels()) or ())
-
     def shaped(self, flat: Array) -> Array:
         return flat.reshape(self.moments.mean.shape[1:])
 
-    def labels(self, sample: toolkit.Labels) -> dict[str, Any]:
+    def labels(self) -> dict[str, Any]:
         """The labels, under the name that an `Estimate` of this shape gives them."""
         key = "names" if self.moments.mean.ndim == 2 else "index"
-        return {key: self.target.labels(self.part, sample)}
+        return {key: self.target.labels(self.part, self.evaluation.labels)}
 
 
 class Claim(NamedTuple):
@@ -131,18 +139,26 @@ class Problem:
 
     table: TargetTable
     constraints: Sequence[lf.Constraint]
-    accuracy: Accuracy
-    advice: str = "Check the model, or widen the set."
+    settings: Settings
+    advice: str = ADVICE
     """What else to try if no prior conforms."""
+    node: Array | None = None
+    """Parameter values whose target is the estimate, in place of the minimax one."""
+    value: Array | None = None
+    """Or that estimate itself."""
 
     @property
     def evaluation(self) -> lf.Evaluation:
         return self.table.evaluation
 
+    @property
+    def risk(self) -> float:
+        return self.claims[0].worst.bound
+
     @cached_property
     def region(self) -> Region:
         self.evaluation.best_node()  # refuses a sample that is impossible everywhere
-        given = self.constraints, self.evaluation.log_likelihood, self.accuracy.max_iterations
+        given = self.constraints, self.evaluation.log_likelihood, self.settings.max_iterations
         try:
             return find_region(*given)
         except NoPriorError:
@@ -151,43 +167,48 @@ class Problem:
     @cached_property
     def saddle(self) -> Saddle:
         losses = self.table.losses(self.region.scaling.columns)
-        return find_saddle(self.region, losses, self.accuracy.tol, self.accuracy.backend)
+        return find_saddle(self.region, losses, self.settings.tol, self.settings.backend)
 
     @cached_property
     def claims(self) -> list[Claim]:
         """The target's claim, and then each parameter's, in the model's order."""
-        saddle, names = self.saddle, self.evaluation.model.parameters
+        saddle = self.saddle
         atoms = self.evaluation.nodes[saddle.prior.atoms]
         heaviest = atoms[saddle.posterior.argmax()]
         estimates = heaviest + saddle.posterior @ (atoms - heaviest)
-        claims = [Claim(None, saddle.value, saddle.worst)]
-        for axis, name in enumerate(names):
-            if name not in (named := self.table.parameter_names):
-                claims.append(self.audit(axis, estimates[[axis]]))
-            elif len(named) == 1:
-                claims.append(claims[0]._replace(axis=axis))
+        value, columns = self.value, columns_of(self.table.target, self.evaluation)
+        if self.node is not None:
+            estimates = self.node
+            value = self.table.target.moments(self.evaluation.at(self.node[None])).mean.ravel()
+        own = Claim(None, saddle.value, saddle.worst) if value is None else self.audit(None, value)
+        claims = [own]
+        for axis in range(len(estimates)):
+            if columns == [axis]:
+                claims.append(own._replace(axis=axis))
+            elif axis in columns:
+                claims.append(self.audit(axis, own.estimate[[columns.index(axis)]]))
             else:
-                claims.append(self.audit(axis, saddle.value[[named.index(name)]]))
+                claims.append(self.audit(axis, estimates[[axis]]))
         return claims
 
     def audit(self, axis: int | None, estimate: Array) -> Claim:
         """The worst case, on these nodes, of any estimate of one parameter or of the target."""
         loss = self.table.loss(axis, estimate, self.region.scaling.columns)
-        return Claim(axis, estimate, worst_case(self.region, loss, self.accuracy.tol))
+        return Claim(axis, estimate, worst_case(self.region, loss, self.settings.tol))
 
     def result(
-        self, names: tuple[str, ...], sample: toolkit.Labels, guarantee: lf.Guarantee
+        self, names: tuple[str, ...], guarantee: lf.Guarantee, edges: Mapping[str, Mask]
     ) -> ConformityEstimate:
-        """With parameters in the order ``names``."""
+        """With parameters in the order ``names``. ``edges`` says on which the prior's atoms lie."""
         evaluation, saddle = self.evaluation, self.saddle
         order = [list(evaluation.model.parameters).index(name) for name in names]
         atoms, log_prior = saddle.prior
         log_evidence = np.logaddexp.reduce(log_prior + evaluation.log_likelihood[atoms])
-        share, boundary = self._boundary()
+        share, boundary = self._boundary(edges)
         return ConformityEstimate(
-            value=self.table.shaped(saddle.value),
+            value=self.table.shaped(self.claims[0].estimate),
             guarantee=guarantee,
-            risk=saddle.worst.bound,
+            risk=self.risk,
             risk_lower=min(saddle.lower, saddle.worst.bound),
             least_favorable=LeastFavorable(
                 nodes=evaluation.nodes[atoms][:, order],
@@ -199,13 +220,13 @@ class Problem:
             boundary_share=share,
             boundary=boundary,
             integration_error=self._integration_error(),
-            **self.table.labels(sample),
+            **self.table.labels(),
         )
 
     def verified(self, result: ConformityEstimate) -> ConformityEstimate:
         """``result``, if its bounds meet the tolerance."""
-        tol, gap = self.accuracy.tol, result.risk - result.risk_lower
-        if not gap <= tol * result.risk + self.saddle.resolution:
+        tol, least = self.settings.tol, self.saddle.worst.bound
+        if not least - result.risk_lower <= tol * least + self.saddle.resolution:
             raise lf.ConvergenceError(
                 f"The risk is certified only to lie between {result.risk_lower:.7g} and "
                 f"{result.risk:.7g}, which misses tol={tol:g}. Raise tol or max_iterations, "
@@ -228,20 +249,15 @@ class Problem:
             highest=np.array([column.max() for column in columns]),
         )
 
-    def _boundary(self) -> tuple[float, tuple[str, ...]]:
-        evaluation, saddle = self.evaluation, self.saddle
-        atoms = saddle.prior.atoms[saddle.posterior > 0]
-        risks = saddle.posterior[saddle.posterior > 0] * self.table.losses(atoms).of(saddle.value)
+    def _boundary(self, edges: Mapping[str, Mask]) -> tuple[float, tuple[str, ...]]:
+        saddle = self.saddle
+        risks, weighty = np.zeros(len(saddle.posterior)), saddle.posterior > 0
+        losses = self.table.loss(None, saddle.value, saddle.prior.atoms[weighty])
+        risks[weighty] = saddle.posterior[weighty] * losses
         shares = risks / (risks.sum() or 1)
-        on_boundary, ends = np.zeros(len(atoms), dtype=bool), []
-        for name, column in zip(evaluation.model.parameters, evaluation.nodes.T, strict=True):
-            low, high = column.min(), column.max()
-            for end in (low, high) if low < high else ():
-                there = column[atoms] == end
-                on_boundary |= there
-                if shares[there].sum() > 1e-6:
-                    ends.append(f"{name} = {end:.7g}")
-        return min(float(shares[on_boundary].sum()), 1.0), tuple(ends)
+        on_any = np.any([np.zeros(len(risks)), *edges.values()], axis=0)
+        ends = tuple(name for name, there in edges.items() if shares[there].sum() > 1e-6)
+        return min(float(shares[on_any].sum()), 1.0), ends
 
     def _integration_error(self) -> float | None:
         model, y = self.evaluation.model, self.evaluation.y

@@ -1,4 +1,4 @@
-"""Refuse a grid too coarse for a confidence level, and find the cells at the region's edge."""
+"""Refuse a grid too coarse for a confidence level."""
 
 import math
 from collections.abc import Sequence
@@ -6,6 +6,7 @@ from collections.abc import Sequence
 import numpy as np
 
 import leastfav as lf
+from leastfav import Array, toolkit
 from leastfav.toolkit import Mask
 
 # Values across the conforming region, along each axis. With k of them, one parameter's interval
@@ -34,13 +35,18 @@ def passing(constraints: Sequence[lf.Constraint], count: int) -> Mask:
 
 def require_resolved(grid: lf.Grid, kept: Mask) -> None:
     """Refuse unless the ``kept`` nodes trace the region that the tests keep in the box."""
-    cube = kept.reshape(grid.shape)
+    if not kept.any():
+        return
+    cube, inside = np.zeros(grid.shape, dtype=bool), grid.inside.reshape(grid.shape)
+    cube[inside] = kept
     needed = _ACROSS_ONE if sum(count > 1 for count in grid.shape) == 1 else _ACROSS_SEVERAL
     finer, faults = {}, []
     for axis, (name, count) in enumerate(zip(grid.parameters, grid.shape, strict=True)):
         lines = np.moveaxis(cube, axis, -1).reshape(-1, count)
         across, thickness = int(lines.any(axis=0).sum()), int(lines.sum(axis=1).max())
-        shortfall = max(needed / across, _THICKNESS / thickness)
+        # A set can itself be thinner than that.
+        available = int(inside.sum(axis=axis).max())
+        shortfall = max(needed / across, _THICKNESS / thickness * (thickness < available))
         finer[name] = count
         if shortfall > 1 and thickness < count:
             finer[name] = (count - 1) * math.ceil(2 * shortfall) + 1
@@ -57,12 +63,12 @@ def require_resolved(grid: lf.Grid, kept: Mask) -> None:
         )
 
 
-def with_neighbors(grid: lf.Grid, kept: Mask) -> Mask:
-    """Every corner of every cell that touches a kept node."""
-    cube = kept.reshape(grid.shape).copy()
-    for axis in range(cube.ndim):
-        lines = np.moveaxis(cube, axis, 0)
-        before = lines.copy()
-        lines[1:] |= before[:-1]
-        lines[:-1] |= before[1:]
-    return cube.ravel()
+def require_met(grid: lf.Grid, cube: toolkit.Cube, kept: Array, best: Array) -> None:
+    """Refuse a grid whose ``kept`` nodes are all more than a cell from the set's ``best`` point."""
+    cells = np.abs(cube.points(kept) - best) * (np.array(grid.shape)[cube.free] - 1)
+    if not (cells <= 1.001).all(axis=1).any():
+        raise lf.InputError(
+            "The grid is too coarse for a confidence level: it steps over the best fit, at "
+            f"{cube.at(best[None]).describe(0)}. Pass the box itself. To take these nodes "
+            "literally, pass FiniteSet(grid.nodes, grid.parameters)."
+        )

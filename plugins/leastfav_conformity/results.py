@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from functools import partial
 from typing import Any, ClassVar
 
@@ -13,6 +13,7 @@ import leastfav as lf
 from leastfav import Array, toolkit
 
 _WORST_ERROR = "± worst RMS error"
+_MAX_REGIONS_SHOWN = 8
 
 
 @attrs.frozen(eq=False, kw_only=True)
@@ -69,17 +70,57 @@ class ParameterTable(lf.Readable, lf.Record):
 
 @attrs.frozen(eq=False, kw_only=True)
 class SearchRecord(lf.Record):
-    """The part of a result on a Box that is not certified: that no worse point was missed."""
+    """How a result on a continuous set was found, and whether a worse point may be missed."""
 
     stored_as = "leastfav_conformity.SearchRecord"
 
     nodes: int
-    """How many nodes the bounds are certified for."""
+    """How many points were kept as candidates."""
     evaluations: int
     """At how many points the likelihood was evaluated."""
-    rounds: int
-    last_change: float
+    rounds: int = 0
+    last_change: float = 0.0
     """The relative rise of the risk in the last round."""
+    proved: bool = False
+    """True if no point of the set was missed."""
+    tolerance: float = 0.0
+    """The share of each width that a proof added to the limits."""
+    obstacle: str = ""
+    """Why there is no proof."""
+
+    def __str__(self) -> str:
+        if self.proved:
+            return f"proved: no point was missed (limits widened by {100 * self.tolerance:g}%)"
+        reason = f", as {self.obstacle}" if self.obstacle else ""
+        return f"not proved{reason} ({self.evaluations:,} evaluations of the likelihood)"
+
+
+@attrs.frozen(eq=False, kw_only=True)
+class KeptRegion(lf.Record):
+    """One of the separate regions that the tests keep, in the order of the set's parameters."""
+
+    stored_as = "leastfav_conformity.KeptRegion"
+
+    best: Array
+    """Its likeliest point."""
+    log_likelihood: float
+    """There."""
+    lower: Array
+    upper: Array
+
+
+def regions_table(names: Sequence[str], regions: Sequence[KeptRegion]) -> toolkit.Table:
+    """The first few of several regions; nothing for a single one."""
+    rows = [
+        [
+            number,
+            f"{regions[0].log_likelihood - region.log_likelihood:.2f}",
+            *map("{:.6g} to {:.6g}".format, region.lower, region.upper),
+        ]
+        for number, region in enumerate(regions[:_MAX_REGIONS_SHOWN] if regions[1:] else [], 1)
+    ]
+    rest = f"(and {len(regions) - len(rows)} more)" if len(regions) > len(rows) else ""
+    return toolkit.Table(rows, ["region", "drop in log L", *names], rest)
 
 
 @attrs.frozen(eq=False, kw_only=True)
@@ -99,17 +140,22 @@ class ConformityEstimate(lf.Estimate):
     boundary: tuple[str, ...]
     """Which ends of which ranges those atoms are on."""
     risk_between_nodes: float | None = None
-    """On a grid with pointwise tests: the largest loss at the corners of the cells they keep."""
+    """On a grid with pointwise tests: the risk over the whole set that the grid stands for."""
     integration_error: float | None = None
     """For a model that integrates numerically: its largest error in log L, at the atoms."""
     search: SearchRecord | None = None
+    regions: tuple[KeptRegion, ...] = ()
+    """On a continuous set with pointwise tests: the separate regions they keep, best first."""
+    is_center: bool = True
+    """False if the tests reject the minimax centre, so that ``value`` is a point that they keep."""
 
     def columns(self) -> Mapping[str, Array]:
         return self.parameters.columns() if self._estimates_parameters else super().columns()
 
     def tables(self) -> list[toolkit.Table]:
         own = self.parameters.sections()
-        return own if self._estimates_parameters else [*super().tables(), *own]
+        own = own if self._estimates_parameters else [*super().tables(), *own]
+        return [*own, regions_table(self.parameters.names, self.regions)]
 
     def limits(self) -> lf.plots.Limits | None:
         """For parameters only: any other target has one bound, on the sum over its entries."""
@@ -129,17 +175,18 @@ class ConformityEstimate(lf.Estimate):
             "least favorable prior": f"on {len(self.least_favorable.nodes)} of the nodes",
             "risk on the boundary": f"{self.boundary_share:.0%}",
         }
+        if not self.is_center:
+            facts["risk"] = f"at most {toolkit.format_bound(self.risk, upper=True)}"
+            facts["estimate"] = (
+                f"a point of the best region: the tests reject the centre, whose risk is {lower}"
+            )
         if self.boundary_share >= 0.005:
             where = ", ".join(self.boundary)
             facts["risk on the boundary"] += f" ({where}): the set, not only the data, decides this"
         if self.integration_error is not None:
             facts["integration error"] = f"about {self.integration_error:.1g} in log L"
-        if (search := self.search) is not None:
-            facts["certified"] = f"on the {search.nodes:,} nodes that the search kept"
-            facts["search"] = (
-                f"{search.evaluations:,} likelihood evaluations in {search.rounds} rounds; "
-                f"the last changed the risk by {search.last_change:.1g} of itself"
-            )
+        if self.search is not None:
+            facts["search"] = str(self.search)
         return facts
 
     @property

@@ -57,7 +57,7 @@ def test_two_distant_modes_are_both_kept():
         return np.maximum(-((a - 3) ** 2 + b**2), -((a + 3) ** 2 + b**2) - 0.02) / 0.02
 
     result = ConformityMinimax(
-        Surface(("a", "b"), function), lf.Box(a=(-9, 8), b=(-7, 9))
+        Surface(("a", "b"), function), lf.Box(a=(-9, 8), b=(-7, 9)), conforming=False
     ).estimate([0.0])
     drop = stats.chi2.ppf(0.95, 2) / 2
     ends = 3 + np.sqrt(0.02 * drop), -3 - np.sqrt(0.02 * (drop - 1))
@@ -156,7 +156,7 @@ def test_scipy_finds_the_same_worst_case_and_none_worse(problem):
 def test_a_maximum_at_the_corner_of_the_support():
     y = np.random.default_rng(0).random(20)
     model = LocationScale("low", "width", noise=stats.uniform())
-    found = toolkit.maximize_likelihood(model, y, lf.Box(low=(-2, 2), width=(0.1, 4))).evaluation
+    found = toolkit.maximize_likelihood(model, y, lf.Box(low=(-2, 2), width=(0.1, 4)))
     assert found.nodes[found.best_node()] == pytest.approx([y.min(), np.ptp(y)], abs=1e-6)
 
 

@@ -37,11 +37,9 @@ class Counting(lf.ParametricModel):
 
 def test_a_path_evaluates_the_model_once_and_matches_single_solves():
     model, grid, ratios = Counting(), lf.Box(mu=(-2, 2)).grid(101), [0.1, 0.5, 0.9]
-    path = ConformityMinimax(model, grid, [HALF, EDF(confidence=0.999, pointwise=False)]).path(
-        Y, ratio=ratios
-    )
+    path = ConformityMinimax(model, grid, [HALF, EDF(distance=0.45)]).path(Y, ratio=ratios)
     assert sorted(model.calls) == ["cdf", "log_likelihood"]
-    single = ConformityMinimax(model, grid, [HALF, EDF(confidence=0.999, pointwise=False)])
+    single = ConformityMinimax(model, grid, [HALF, EDF(distance=0.45)])
     assert path[1] == single.estimate(Y)
     assert (np.diff(path.risk) < 0).all()
     assert (np.diff(path.log_evidence) > 0).all()

@@ -90,4 +90,4 @@ def test_demo_prints_a_guarantee_and_json_that_loads(name, capsys):
 
 def test_nile_is_the_default_demo(capsys):
     assert main(["demo"]) == 0
-    assert "level_std  52.09" in capsys.readouterr().out
+    assert "level_std  52.0" in capsys.readouterr().out

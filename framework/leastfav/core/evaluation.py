@@ -17,6 +17,7 @@ from leastfav.registry.requirements import require
 Answer = TypeVar("Answer")
 
 _MAX_INTEGRATION_ERROR = 0.5
+_MAX_CELLS_ASKED = 2**24  # nodes × observations, in one call of a model
 
 
 def column_order(model: ParametricModel, parameters: Sequence[str], *, by: str) -> list[int]:
@@ -99,7 +100,15 @@ class Evaluation:
     @property
     def log_likelihood(self) -> Array:
         """(M,), never NaN or +inf."""
-        return self.remember("log_likelihood", lambda: self._checked_logs(self._ask()))
+
+        def compute() -> Array:
+            if len(self.nodes) * self.y.size <= 2 * _MAX_CELLS_ASKED:
+                return self._checked_logs(self._ask())
+            return np.concatenate(
+                [c._checked_logs(c._ask()) for c in self.chunks(_MAX_CELLS_ASKED)]
+            )
+
+        return self.remember("log_likelihood", compute)
 
     @property
     def best(self) -> float:
@@ -162,9 +171,9 @@ class Evaluation:
             other.remember("log_likelihood", lambda: log_likelihood)
         return other
 
-    def chunks(self) -> Iterator["Evaluation"]:
+    def chunks(self, cells: int = 2**20) -> Iterator["Evaluation"]:
         """The nodes in runs short enough for a table of nodes by observations to stay small."""
-        stride = max(1, 2**20 // self.y.size)
+        stride = max(1, cells // self.y.size)
         return (self.at(self.nodes[i : i + stride]) for i in range(0, len(self.nodes), stride))
 
     def describe(self, node: int) -> str:

@@ -328,7 +328,7 @@ class Ball(UncertaintySet):
         if self.center is None or not self.parameters:
             raise MissingAbilityError(
                 "A Ball is a set of parameters only if its center names them, as in "
-                "Ball(1, center={'a': 0, 'b': 2})."
+                "Ball(1, center={'a': 0, 'b': 2}). Or pass a Box."
             )
         ranges = zip(self.center - self.radius, self.center + self.radius, strict=True)
         return Box(**dict(zip(self.parameters, ranges, strict=True)))

@@ -3,6 +3,7 @@
 from leastfav.checks import Labels, Mask, Seed
 from leastfav.core.abilities import normal_interval
 from leastfav.core.evaluation import bound_model, column_order, log_average
+from leastfav.core.linear import LinearAxes
 from leastfav.core.parts import Part, argument_names, parameters_of
 from leastfav.core.sets import bounds_of, members_among
 from leastfav.core.targets import Quantity, as_target
@@ -29,8 +30,10 @@ from leastfav.toolkit.many import EstimateTable, estimate_many
 from leastfav.toolkit.parallel.threads import single_threaded
 from leastfav.toolkit.search.cube import Cube
 from leastfav.toolkit.search.evolution import evolve
-from leastfav.toolkit.search.newton import climb, onto_faces
-from leastfav.toolkit.search.survey import Survey, maximize_likelihood
+from leastfav.toolkit.search.exploration import explore
+from leastfav.toolkit.search.maximum import as_starts, maximize_likelihood
+from leastfav.toolkit.search.newton import climb, climb_within, onto_faces
+from leastfav.toolkit.search.survey import Survey
 
 __all__ = [
     "Component",
@@ -41,6 +44,7 @@ __all__ = [
     "IsConcave",
     "Labels",
     "LeastSquares",
+    "LinearAxes",
     "Mask",
     "Part",
     "Plugin",
@@ -56,16 +60,19 @@ __all__ = [
     "Trial",
     "apply",
     "argument_names",
+    "as_starts",
     "as_target",
     "bound_model",
     "bounds_of",
     "cholesky",
     "climb",
+    "climb_within",
     "column_order",
     "conic_solver",
     "estimate_many",
     "evaluate_batched",
     "evolve",
+    "explore",
     "format_bound",
     "import_extra",
     "labelled_table",

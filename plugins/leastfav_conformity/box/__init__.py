@@ -1,1 +1,1 @@
-"""The minimax problem on a whole box: find the nodes that matter, then solve on those."""
+"""The minimax problem on a continuous set: find the nodes that matter, and prove the rest."""

@@ -1,7 +1,8 @@
-"""Maximise over the part of a box that passes pointwise tests.
+"""Maximise over the part of a set that passes pointwise tests.
 
-A test enters as an exponential penalty, whose weight is corrected until the climber rests near its
-edge. The climber is then moved onto the edge. Where that fails, as at a kink, evolution takes over.
+Under one smooth test, Newton's method on its edge mostly succeeds. Otherwise a test enters as an
+exponential penalty, whose weight is corrected until the climber rests near its edge. The climber is
+then moved onto the edge. Where that fails too, as at a kink, evolution takes over.
 """
 
 from collections.abc import Callable
@@ -19,7 +20,7 @@ Gain = Callable[[Array, lf.Evaluation, Indices], Array]
 """What each point is worth, on a scale of about 1, to the climber with the given number."""
 
 _TOLERANCES = [1e-3, 1e-6, *[1e-9] * 18]  # one for each correction of the weights
-_NEAR, _INSIDE = 1e-4, 1e-8
+_NEAR, _INSIDE, _HOPELESS = 1e-4, 1e-8, -1e6
 
 
 @attrs.frozen(eq=False)
@@ -29,36 +30,70 @@ class Tests:
     cube: toolkit.Cube
     indices: list[Any]
     depths: Array
+    anchors: lf.Evaluation | None
+    """Nodes that go along with any others, to hold a level that depends on the nodes in place."""
+    is_smooth: bool
 
-    def margins(self, evaluation: lf.Evaluation) -> Array:
-        """(M, tests), as shares of the depths."""
-        margins = np.empty((len(evaluation.nodes), len(self.indices)))
-        for column, index in enumerate(self.indices):
-            margins[:, column] = index.constraint_on(evaluation).margin / self.depths[column]
-        return margins.clip(-1e6, 1e6)
+    def measure(self, gain: Gain | None, points: Array, owners: Indices) -> tuple[Array, Array]:
+        """The gains, -inf where y is impossible, and the margins (M, tests) as shares of depths."""
+        gains = np.full(len(points), -np.inf)
+        margins = np.full((len(points), len(self.indices)), _HOPELESS)
+        if not len(places := self.cube.inside(points).nonzero()[0]):
+            return gains, margins
+        asked = evaluation = self.cube.at(points[places])
+        heights = evaluation.log_likelihood
+        if self.anchors is not None:
+            nodes = np.vstack([evaluation.nodes, self.anchors.nodes])
+            asked = evaluation.at(nodes, np.append(heights, self.anchors.log_likelihood))
+        for column, (index, depth) in enumerate(zip(self.indices, self.depths, strict=True)):
+            margins[places, column] = index.constraint_on(asked).margin[: len(places)] / depth
+        margins = margins.clip(_HOPELESS, -_HOPELESS)
+        possible = (heights > -np.inf) & (margins[places].min(axis=1, initial=0) > -25)
+        if gain is not None and possible.any():
+            if not possible.all():
+                evaluation = evaluation.at(evaluation.nodes[possible], heights[possible])
+            places = places[possible]
+            gains[places] = gain(points[places], evaluation, owners[places])
+        return gains, margins
 
-    def ascend(self, gain: Gain, starts: Array, first_axes: Array) -> tuple[Array, Array]:
+    def margins(self, points: Array) -> Array:
+        return self.measure(None, points, np.empty(0, dtype=np.intp))[1]
+
+    def passes(self, points: Array) -> toolkit.Mask:
+        return self.cube.inside(points) & (self.margins(points).min(axis=1, initial=0) >= 0)
+
+    def ascend(self, gain: Gain, starts: Array, axes: Array) -> tuple[Array, Array]:
         """From ``starts``, which pass: points met on the way, and the points reached."""
+        ends, rest = starts.copy(), np.arange(len(starts))
+        if self.is_smooth and len(self.indices) == 1:
+
+            def both(points: Array, owners: Indices) -> tuple[Array, Array]:
+                gains, margins = self.measure(gain, points, owners)
+                return gains, margins[:, 0]
+
+            ends, done = toolkit.climb_within(both, starts, axes)
+            ends = toolkit.onto_faces(ends)
+            gains, margins = both(np.vstack([starts, ends]), np.tile(rest, 2))
+            before, after = np.split(gains, 2)
+            done &= (after > before - 1e-6) & (margins[len(rest) :] >= 0)
+            if not len(rest := rest[~done]):
+                return ends[:0], ends
+        trail, ends[rest] = self._by_penalty(
+            lambda points, at, climbers: gain(points, at, rest[climbers]), starts[rest], axes
+        )
+        return trail, ends
+
+    def _by_penalty(self, gain: Gain, starts: Array, first_axes: Array) -> tuple[Array, Array]:
         weights = np.ones((len(starts), len(self.indices)))
         sharpness, misses = 6 * weights, np.zeros_like(weights)
 
         def worth(who: Indices, walled: bool, at: Array, climbers: Indices) -> Array:
-            evaluation, owners = self.cube.at(at), who[climbers]
-            heights, margins = evaluation.log_likelihood, self.margins(evaluation)
+            gains, margins = self.measure(gain, at, owners := who[climbers])
             if walled:
-                penalty = np.where((margins < 0).any(axis=1), np.inf, 0)
-            else:
-                terms = weights[owners] * np.exp((-sharpness[owners] * margins).clip(max=200))
-                penalty = (terms / sharpness[owners]).sum(axis=1)
-            if (possible := (heights > -np.inf) & (penalty < 1e60)).all():
-                return np.asarray(gain(at, evaluation, owners) - penalty)
-            value = np.full(len(at), -np.inf)
-            if possible.any():
-                evaluation = evaluation.at(evaluation.nodes[possible], heights[possible])
-                value[possible] = (
-                    gain(at[possible], evaluation, owners[possible]) - penalty[possible]
-                )
-            return value
+                return np.where((margins < 0).any(axis=1), -np.inf, gains)
+            terms = weights[owners] * np.exp((-sharpness[owners] * margins).clip(max=200))
+            penalty = (terms / sharpness[owners]).sum(axis=1)
+            return np.where(penalty < 1e60, gains - penalty, -np.inf)
 
         points, who, trail = starts.copy(), np.arange(len(starts)), []
         axes = np.tile(first_axes, (len(starts), 1, 1))
@@ -67,7 +102,7 @@ class Tests:
             found = toolkit.climb(partial(worth, who, False), points[who], axes=axes[who], tol=tol)
             points[who], axes[who] = found.points, found.axes
             trail.append(found.points)
-            margins = self.margins(self.cube.at(found.points))
+            margins = self.margins(found.points)
             passes = margins.min(axis=1, initial=0) >= 0
             passing[who[passes]] = found.points[passes]
             weights[who] *= np.exp((-sharpness[who] * margins).clip(-3, 3))
@@ -81,10 +116,11 @@ class Tests:
                 break
 
         ends = self._onto_edges(toolkit.onto_faces(points), axes)
-        passes = self.margins(self.cube.at(ends)).min(axis=1, initial=0) >= 0
+        passes = self.passes(ends)
         ends = np.where(passes[:, None], ends, passing)
         if len(who := (unsettled | ~passes).nonzero()[0]):
-            ends[who] = toolkit.evolve(partial(worth, who, True), ends[who])[0]
+            walled = partial(worth, who, True)
+            ends[who] = toolkit.evolve(walled, ends[who], shape=self.cube.shape)[0]
         return np.vstack(trail), ends
 
     def _onto_edges(self, points: Array, axes: Array) -> Array:
@@ -93,9 +129,7 @@ class Tests:
         nudges = 1e-4 * axes.mT * ((points > 0) & (points < 1))[:, None]
         for _ in range(3 if self.indices else 0):
             probes = np.concatenate([points[:, None], points[:, None] + nudges], axis=1).clip(0, 1)
-            margins = self.margins(self.cube.at(probes.reshape(-1, dim))).reshape(
-                count, dim + 1, -1
-            )
+            margins = self.margins(probes.reshape(-1, dim)).reshape(count, dim + 1, -1)
             near = np.abs(margins[:, :1]) < 100 * _NEAR
             slopes = (margins[:, 1:] - margins[:, :1]) * near
             steps = ((_INSIDE - margins[:, :1]) * near) @ np.linalg.pinv(slopes)

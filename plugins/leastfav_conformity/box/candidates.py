@@ -1,4 +1,4 @@
-"""The points of a box examined so far, and two ways to propose worse ones."""
+"""The points of a set examined so far, and two ways to propose worse ones."""
 
 from collections.abc import Sequence
 
@@ -7,83 +7,96 @@ import numpy as np
 import leastfav as lf
 from leastfav import Array, toolkit
 from leastfav_conformity.box.ascent import Gain, Tests
-from leastfav_conformity.box.likelihood_on_box import LikelihoodOnBox
-from leastfav_conformity.indices.likelihood import Likelihood, PinnedLikelihood
+from leastfav_conformity.box.levels import LikelihoodLevel, fixed
 from leastfav_conformity.problem import constraints_of
 from leastfav_conformity.solver.cuts import Indices
 from leastfav_conformity.solver.region import supported
 
-_CROWD = 4000  # past this many added points, those that carry no weight are dropped
+_CROWD = 4000  # past this many scattered points, those that carry no weight are dropped
 
 
 class Candidates:
-    """Points of the cube with their likelihoods, and the indices' constraints on them."""
+    """Members of the set with their likelihoods, and the indices' constraints on them."""
 
-    def __init__(self, likelihood: LikelihoodOnBox, indices: Sequence[lf.ConformityIndex]) -> None:
-        self.survey, self.cube = likelihood.survey, likelihood.survey.cube
-        self.indices = [i.pinned(likelihood) if isinstance(i, Likelihood) else i for i in indices]
-        self.points, self.log_likelihood = self.survey.points, self.survey.log_likelihood
-        self.rng = np.random.default_rng(0)
-        self.summits: list[int] = []
-        """Which points a `push` ended at."""
-        landmarks = (index.landmarks(self.cube.model) for index in indices)
-        required = [self.cube.points(nodes) for nodes in landmarks if nodes is not None]
-        self.add(np.vstack([self._first_points(), *required]))
+    def __init__(self, survey: toolkit.Survey, indices: Sequence[lf.ConformityIndex]) -> None:
+        self.cube, self.given, self.rng = survey.cube, indices, np.random.default_rng(0)
+        self.points, self.log_likelihood = survey.points[:0], np.empty(0)
+        self.is_summit, self.is_scattered = np.zeros((2, 0), dtype=bool)
+        """Which points a `push` ended at, and which `scatter` made."""
+        self.adopt(survey)
+        extra = [index.landmarks(self.cube.model) for index in indices]
+        points = [self.cube.points(nodes) for nodes in extra if nodes is not None]
+        if not self.is_smooth and (dim := self.cube.dim):
+            points.append(_around_peaks(survey, 128))
+            if dim <= 4:
+                side = round(1000 ** (1 / dim))
+                points.append(np.indices((side,) * dim).reshape(dim, -1).T / (side - 1))
+        if points:
+            self.add(np.vstack(points))
         if not self.kept.any():
             self._seek_support()
-        self.permanent = len(self.points)
 
     @property
     def is_smooth(self) -> bool:
-        return all(isinstance(index, PinnedLikelihood) for index in self.indices)
+        return all(constraint.smooth for constraint in self.constraints)
 
     @property
     def is_pointwise(self) -> bool:
         return all(isinstance(constraint, lf.Support) for constraint in self.constraints)
 
-    def add(self, points: Array) -> None:
+    @property
+    def log_level(self) -> float | None:
+        """The level of the likelihood that says all that the indices do, if one does."""
+        levels = [index.log_level for index in self.indices if isinstance(index, LikelihoodLevel)]
+        is_alike = len({type(constraint) for constraint in self.constraints}) == 1
+        if is_alike and len(levels) == len(self.indices) and max(levels) > -np.inf:
+            return max(levels)
+        return None
+
+    def adopt(self, survey: toolkit.Survey) -> None:
+        """Take in the points of a first or better survey, and set the levels by it."""
+        self.survey = survey
+        whole = survey.remember("surrounded", lambda: _surrounded(survey))
+        self.indices = [fixed(index, whole) for index in self.given]
+        self._append(whole.points, whole.log_likelihood)
+
+    def add(self, points: Array) -> Indices:
+        """Take in the members among ``points``, and return their places."""
+        points = points[self.cube.inside(points)]
+        places = len(self.points) + np.arange(len(points))
         if len(points):
-            self.points = np.vstack([self.points, points])
-            self.log_likelihood = np.append(self.log_likelihood, self.cube.log_likelihood(points))
-        self._refresh()
+            self._append(points, heights := self.cube.log_likelihood(points))
+            if heights.max() > self.survey.best + 2e-3 + 1e-9 * abs(self.survey.best):
+                self.adopt(self.survey.climbed(points[[heights.argmax()]]))
+        return places
 
-    def surcharge(self, prices: Array | float, log_likelihood: Array) -> Array:
-        """price × (L / likelihood − 1), for the level L that a mixture's evidence must reach."""
+    def shortfall(self, log_likelihood: Array) -> Array:
+        """L / likelihood − 1, for the level L that a mixture's evidence must reach."""
         levels = [c.log_level for c in self.constraints if isinstance(c, lf.Evidence)]
-        shortfall = (max(levels, default=0) - log_likelihood).clip(max=200)
-        return np.asarray(prices * np.expm1(shortfall))
+        return np.asarray(np.expm1((max(levels, default=0) - log_likelihood).clip(max=200)))
 
-    def push(self, gain: Gain, starts: Array, prices: Array) -> None:
-        """From each start, maximise its gain less its `surcharge`, within the tests."""
+    def push(self, gain: Gain, starts: Array, prices: Array | None = None) -> Indices:
+        """From each start, maximise its gain less price × `shortfall`, within the tests.
+
+        It returns the places of the points reached.
+        """
 
         def net_gain(points: Array, evaluation: lf.Evaluation, climbers: Indices) -> Array:
-            charge = self.surcharge(prices[climbers], evaluation.log_likelihood)
-            return gain(points, evaluation, climbers) - charge
+            gains = gain(points, evaluation, climbers)
+            if prices is None:
+                return gains
+            return gains - prices[climbers] * self.shortfall(evaluation.log_likelihood)
 
-        trail, ends = self._tests().ascend(net_gain, starts, self.survey.peaks.axes[0])
-        self.add(np.vstack([trail, ends]))
-        self.summits += range(len(self.points) - len(ends), len(self.points))
+        trail, ends = self.tests().ascend(net_gain, starts, self.survey.peaks.axes[0])
+        places = self.add(np.vstack([ends, trail]))[: len(ends)]
+        self.is_summit[places] = True
+        return places
 
     def extremes(self) -> Indices:
         """The kept points at both ends of each parameter's range."""
         kept = self.kept.nonzero()[0]
-        points = self.points[kept]
-        return kept.take(np.append(points.argmax(axis=0), points.argmin(axis=0)))
-
-    def reach_out(self) -> None:
-        """Climb to both ends of each parameter's range, from each peak that the tests keep."""
-        dim, count = self.cube.dim, len(self.survey.peaks.points)
-        if not (dim and self.kept.any() and self._tests().indices):
-            return
-        other_peaks = self.points[1:count][self.kept[1:count]][:8]
-        starts = np.vstack([self.points[self.extremes()], other_peaks.repeat(2 * dim, axis=0)])
-        signs = np.vstack([np.eye(dim), -np.eye(dim)] * (1 + len(other_peaks)))
-        slopes = 4 * signs / np.maximum(np.ptp(self.points[self.kept], axis=0), 1e-12)
-
-        def gain(points: Array, _: lf.Evaluation, climbers: Indices) -> Array:
-            return np.asarray(((points - starts[climbers]) * slopes[climbers]).sum(axis=1))
-
-        self.push(gain, starts, np.zeros(len(starts)))
+        nodes = self.evaluation.nodes[kept]
+        return kept.take(np.append(nodes.argmax(axis=0), nodes.argmin(axis=0)))
 
     def scatter(self, atoms: Indices, each: int) -> None:
         """Add random points at every scale around ``atoms``. This needs no smoothness."""
@@ -105,46 +118,68 @@ class Candidates:
             steps = np.vstack([scales * wide, narrow * 10 ** self.rng.uniform(-1, 1, (each, 1))])
             steps[::2] *= (atom > 0) & (atom < 1)  # half of them stay on the atom's faces
             clouds.append(atom + steps)
-        if len(self.points) > self.permanent + _CROWD:
-            spared = np.union1d(np.arange(self.permanent), atoms)
-            self.points, self.log_likelihood = self.points[spared], self.log_likelihood[spared]
-            self.summits = np.isin(spared, self.summits).nonzero()[0].tolist()
-        self.add(np.vstack(clouds).clip(0, 1))
+        if self.is_scattered.sum() > _CROWD:
+            self.is_scattered[atoms] = False
+            for name in "points", "log_likelihood", "is_summit", "is_scattered":
+                setattr(self, name, getattr(self, name)[~self.is_scattered])
+        places = self.add(np.vstack(clouds).clip(0, 1))
+        self.is_scattered[places] = True
 
-    def _refresh(self) -> None:
+    def tests(self) -> Tests:
+        """The pointwise indices whose margins a climb can follow."""
+        supports = [
+            (index, constraint)
+            for index, constraint in zip(self.indices, self.constraints, strict=True)
+            if isinstance(constraint, lf.Support) and constraint.margin.max() != 0
+        ]
+        loose = [c.margin for index, c in supports if not isinstance(index, LikelihoodLevel)]
+        ends = [place for margin in loose for place in (margin.argmax(), margin.argmin())]
+        ends = np.unique([self.log_likelihood.argmax(), *ends])
+        return Tests(
+            self.cube,
+            [index for index, _ in supports],
+            np.nan_to_num([abs(c.margin.max()) for _, c in supports], posinf=1),
+            self.cube.at(self.points[ends], self.log_likelihood[ends]) if loose else None,
+            self.is_smooth,
+        )
+
+    def _append(self, points: Array, heights: Array) -> None:
+        self.points = np.vstack([self.points, points])
+        self.log_likelihood = np.append(self.log_likelihood, heights)
+        flags = np.pad([self.is_summit, self.is_scattered], [(0, 0), (0, len(points))])
+        self.is_summit, self.is_scattered = flags
         self.evaluation = self.cube.at(self.points, self.log_likelihood)
-        self.constraints = constraints_of(self.indices, self.evaluation)
+        self.constraints = [
+            index.constraint_on(self.evaluation)
+            if isinstance(index, LikelihoodLevel)
+            else constraints_of([index], self.evaluation)[0]
+            for index in self.indices
+        ]
         self.kept = supported(self.constraints, len(self.points)) & (self.log_likelihood > -np.inf)
-
-    def _first_points(self) -> Array:
-        """Rays along each peak's axes, a cloud around it, and a grid for the other indices."""
-        peaks, dim = self.survey.peaks, self.cube.dim
-        lengths = np.array([0.01, 0.1, 0.5, 1, 1.5, 2, 3, 5])
-        rays = (np.append(lengths, -lengths)[:, None, None] * np.eye(dim)).reshape(16 * dim, dim)
-        cloud = 1.5 * self.rng.standard_normal(((16 if self.is_smooth else 128) * dim, dim))
-        near = np.vstack([rays, cloud]) @ peaks.axes[:8].mT + peaks.points[:8, None]
-        points = [near.reshape(near.shape[0] * near.shape[1], dim).clip(0, 1)]
-        if not self.is_smooth and 0 < dim <= 4:
-            side = round(1000 ** (1 / dim))
-            points.append(np.indices((side,) * dim).reshape(dim, -1).T / (side - 1))
-        return np.vstack(points)
-
-    def _tests(self) -> Tests:
-        """The pointwise indices whose levels do not depend on the nodes."""
-        depths = {}
-        for place, constraint in enumerate(self.constraints):
-            fixed = isinstance(self.indices[place], PinnedLikelihood) or constraint.confidence
-            if fixed and isinstance(constraint, lf.Support) and constraint.margin.max() != 0:
-                depths[place] = np.nan_to_num(abs(constraint.margin.max()), posinf=1)
-        return Tests(self.cube, [self.indices[i] for i in depths], np.array(list(depths.values())))
 
     def _seek_support(self) -> None:
         """Climb toward a point that passes every test."""
-        if not (tests := self._tests()).indices:
+        if not (tests := self.tests()).indices:
             return
 
         def least_margin(points: Array, _: object = None) -> Array:
-            return np.asarray(tests.margins(self.cube.at(points)).min(axis=1))
+            return np.where(self.cube.inside(points), tests.margins(points).min(axis=1), -np.inf)
 
         starts = self.points[np.argsort(-least_margin(self.points))[:8]]
-        self.add(toolkit.evolve(least_margin, starts, tol=1e-4)[0])
+        self.add(toolkit.evolve(least_margin, starts, shape=self.cube.shape, tol=1e-4)[0])
+
+
+def _surrounded(survey: toolkit.Survey) -> toolkit.Survey:
+    points = _around_peaks(survey, 8)
+    return survey.changed(more=(points, survey.cube.log_likelihood(points)))
+
+
+def _around_peaks(survey: toolkit.Survey, per_axis: int) -> Array:
+    """The members on rays along the axes of the highest peaks, and in a cloud around each."""
+    peaks, dim = survey.peaks.take(survey.peaks.values > survey.best - 25), survey.cube.dim
+    lengths = np.array([0.1, 1, 2, 3, 5])
+    rays = (np.append(lengths, -lengths)[:, None, None] * np.eye(dim)).reshape(10 * dim, dim)
+    cloud = 1.5 * np.random.default_rng(per_axis).standard_normal((per_axis * dim, dim))
+    near = np.vstack([rays, cloud]) @ peaks.axes[:8].mT + peaks.points[:8, None]
+    points = near.reshape(near.shape[0] * near.shape[1], dim).clip(0, 1)
+    return np.asarray(points[survey.cube.inside(points)])

@@ -1,7 +1,7 @@
 """Conformity by the empirical distribution function: equations (38) to (41) and (46)."""
 
 import functools
-from typing import Any, ClassVar
+from typing import ClassVar
 
 import attrs
 import numpy as np
@@ -9,20 +9,17 @@ import numpy as np
 import leastfav as lf
 from leastfav import Array, checks
 from leastfav_conformity.indices.levels import (
+    CONFIDENCE,
+    RATIO,
     BundledIndex,
-    as_confidence,
-    as_ratio,
     between,
+    number,
     percent,
 )
 from leastfav_conformity.solver.feasibility import least_excess
 
 MIN_GAP = 1e-4
 """How far above the smallest distance a mixture's level stays. Closer, the risk is unstable."""
-
-
-def _as_distance(value: Any) -> float | None:
-    return None if value is None else checks.as_number(value, "distance", at_least=0)
 
 
 @attrs.frozen(eq=False, kw_only=True, repr=False)
@@ -46,9 +43,9 @@ class EDF(BundledIndex):
     levels: ClassVar = ("confidence", "ratio", "distance")
     needs: ClassVar = (lf.HasCdf, lf.HasUniformResiduals)
 
-    confidence: float | None = attrs.field(default=None, converter=as_confidence)
-    ratio: float | None = attrs.field(default=None, converter=as_ratio)
-    distance: float | None = attrs.field(default=None, converter=_as_distance)
+    confidence: float | None = attrs.field(default=None, **CONFIDENCE)
+    ratio: float | None = attrs.field(default=None, **RATIO)
+    distance: float | None = attrs.field(default=None, **number(at_least=0))
     pointwise: bool | None = None
 
     def __attrs_post_init__(self) -> None:

@@ -2,6 +2,7 @@
 
 from abc import abstractmethod
 from collections.abc import Sequence
+from functools import partial
 from itertools import chain
 from typing import Any, ClassVar
 
@@ -11,6 +12,10 @@ import leastfav as lf
 from leastfav import Array, checks, toolkit
 
 DEFAULT_CONFIDENCE = 0.95
+
+number = partial(checks.checked, checks.as_number, optional=True)
+"""The settings of a field that is a number within the given bounds, or None."""
+RATIO, CONFIDENCE = number(at_least=0, at_most=1), number(above=0, below=1)
 
 
 class BundledIndex(lf.ConformityIndex):
@@ -38,6 +43,10 @@ class BundledIndex(lf.ConformityIndex):
     @abstractmethod
     def value_on(self, evaluation: lf.Evaluation, prior: Array) -> float:
         """`value`, for a checked prior."""
+
+    def at_confidence(self, confidence: float) -> lf.ConformityIndex | None:
+        test: Any = super().at_confidence(confidence)
+        return test and attrs.evolve(test, pointwise=True)
 
     def _evaluate(self, model: Any, y: Array, nodes: Array) -> lf.Evaluation:
         self.check(model)
@@ -86,14 +95,6 @@ def with_level(
         return evolved
 
     return [changed(index) if index in varied else index for index in indices]
-
-
-def as_ratio(value: Any) -> float | None:
-    return None if value is None else checks.as_number(value, "ratio", at_least=0, at_most=1)
-
-
-def as_confidence(value: Any) -> float | None:
-    return None if value is None else checks.as_number(value, "confidence", above=0, below=1)
 
 
 def between(worst: float, best: float, ratio: float) -> float:

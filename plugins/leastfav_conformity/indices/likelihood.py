@@ -12,27 +12,18 @@ import numpy as np
 import leastfav as lf
 from leastfav import Array, checks, toolkit
 from leastfav_conformity.indices.calibration import CALIBRATIONS
-from leastfav_conformity.indices.levels import BundledIndex, as_confidence, as_ratio, percent
-from leastfav_conformity.indices.likelihood_on_set import LikelihoodOnSet, log_average
+from leastfav_conformity.indices.levels import CONFIDENCE, RATIO, BundledIndex, number, percent
 from leastfav_conformity.indices.scores import SetProbability, TransformedLikelihood
-
-
-def _as_log_level(value: Any) -> float | None:
-    return None if value is None else checks.as_number(value, "log_level")
-
-
-def _as_level(value: Any) -> float | None:
-    return None if value is None else checks.as_number(value, "level", at_least=0)
-
-
-def _as_factor(value: Any) -> float | None:
-    return None if value is None else checks.as_number(value, "factor", above=0)
 
 
 def _as_guess(value: Any) -> lf.FiniteSet | None:
     if value is None or isinstance(value, lf.FiniteSet):
         return value
-    checks.instance_of(value, "guess", Mapping, "{'mu': 0.0}")
+    if not isinstance(value, lf.Estimate) and checks.labels_of(value).columns is None:
+        if (names := checks.labels_of(value).index) is None:
+            checks.instance_of(value, "guess", Mapping, "{'mu': 0.0}")
+        if not isinstance(value, Mapping):
+            value = dict(zip(names or (), checks.as_array(value, "guess", ndim=1), strict=True))
     return lf.FiniteSet(value)
 
 
@@ -43,11 +34,9 @@ def _as_reference(value: Any) -> Any:
         or (isinstance(value, str) and value == "uniform")
     ):
         return value
-    return (
-        toolkit.Part.of(value, "reference")
-        if callable(value)
-        else checks.as_weights(value, "reference")
-    )
+    if callable(value):
+        return toolkit.Part.of(value, "reference")
+    return checks.Labelled(checks.as_weights(value, "reference"), checks.labels_of(value))
 
 
 @attrs.frozen(eq=False, kw_only=True, repr=False)
@@ -78,13 +67,13 @@ class Likelihood(BundledIndex):
 
     levels: ClassVar = ("confidence", "ratio", "level", "log_level", "guess", "reference")
 
-    confidence: float | None = attrs.field(default=None, converter=as_confidence)
-    ratio: float | None = attrs.field(default=None, converter=as_ratio)
-    level: float | None = attrs.field(default=None, converter=_as_level)
-    log_level: float | None = attrs.field(default=None, converter=_as_log_level)
+    confidence: float | None = attrs.field(default=None, **CONFIDENCE)
+    ratio: float | None = attrs.field(default=None, **RATIO)
+    level: float | None = attrs.field(default=None, **number(at_least=0))
+    log_level: float | None = attrs.field(default=None, **number())
     guess: lf.FiniteSet | None = attrs.field(default=None, converter=_as_guess)
     reference: Any = attrs.field(default=None, converter=_as_reference)
-    factor: float | None = attrs.field(default=None, converter=_as_factor)
+    factor: float | None = attrs.field(default=None, **number(above=0))
     calibration: str | None = None
     pointwise: bool | None = None
 
@@ -106,25 +95,21 @@ class Likelihood(BundledIndex):
         if isinstance(self.reference, toolkit.Part):
             self.reference.check_names(model.parameters)
 
-    def constraint_on(self, evaluation: lf.Evaluation) -> lf.Constraint:
-        return self.pinned(LikelihoodOnSet(evaluation)).constraint_on(evaluation)
-
     def value_on(self, evaluation: lf.Evaluation, prior: Array) -> float:
         if self.pointwise:
             return float(evaluation.log_likelihood[prior > 0].min())
-        return log_average(evaluation.log_likelihood, prior)
+        return toolkit.log_average(evaluation.log_likelihood, prior)
 
-    def pinned(self, likelihood: LikelihoodOnSet) -> "PinnedLikelihood":
-        """This index with its level worked out once, so that it stays put as nodes are added."""
-        best, exact = likelihood.best, True
+    def constraint_on(self, evaluation: lf.Evaluation) -> lf.Constraint:
+        best, exact = evaluation.best, True
         setting: Callable[[float], tuple[str, float]]
         if self.confidence is not None:
             law = CALIBRATIONS[self.calibration or "formula"]
-            level, exact = law(likelihood, self.confidence)
+            level, exact = law(evaluation, self.confidence)
             description = f"the likelihood-ratio test at {percent(self.confidence)}"
-            setting = partial(_confidence_for, lambda c: law(likelihood, c)[0] - level)
+            setting = partial(_confidence_for, lambda c: law(evaluation, c)[0] - level)
         elif self.ratio is not None:
-            worst = likelihood.worst
+            worst = evaluation.worst
             with np.errstate(divide="ignore"):
                 level = float(
                     np.logaddexp(np.log(self.ratio) + best, np.log1p(-self.ratio) + worst)
@@ -133,20 +118,22 @@ class Likelihood(BundledIndex):
             description = f"the likelihood constraint at ratio {self.ratio:.10g}"
             setting = partial(_ratio_for, worst - best, level - best)
         else:
-            level = self._given_level(likelihood)
+            level = self._given_level(evaluation)
             description = f"the likelihood constraint at log level {level:.7g}"
             setting = partial(self._given_setting, level)
+        form = lf.Support.above if self.pointwise or level == -np.inf else lf.Evidence
         notes = {"description": description, "confidence": self.confidence, "exact": exact}
-        return PinnedLikelihood(level, bool(self.pointwise), notes | {"setting": setting})
+        return form(evaluation.log_likelihood, level, setting=setting, **notes)
 
-    def _given_level(self, likelihood: LikelihoodOnSet) -> float:
+    def _given_level(self, evaluation: lf.Evaluation) -> float:
         if self.log_level is not None:
             return self.log_level
         if self.level is not None:
             return math.log(self.level) if self.level else -math.inf
-        if self.guess is not None:
-            return math.log(self.factor or 1) + likelihood.log_evidence_of(self.guess)
-        return math.log(self.factor or 1) + likelihood.log_evidence(self.reference)
+        if self.guess is None:
+            return math.log(self.factor or 1) + evaluation.log_evidence(self.reference, "reference")
+        order = toolkit.column_order(evaluation.model, self.guess.parameters, by="guess")
+        return math.log(self.factor or 1) + evaluation.at(self.guess.nodes[:, order]).log_evidence()
 
     def _given_setting(self, level: float, amount: float) -> tuple[str, float]:
         if self.log_level is not None:
@@ -154,25 +141,6 @@ class Likelihood(BundledIndex):
         if self.level is not None:
             return "level", math.exp(level - amount)
         return "factor", (self.factor or 1) * math.exp(-amount)
-
-
-@attrs.frozen(eq=False)
-class PinnedLikelihood(lf.ConformityIndex):
-    """A `Likelihood` whose level is a number."""
-
-    log_level: float
-    pointwise: bool
-    notes: dict[str, Any]
-
-    def constraint(self, model: Any, y: Array, nodes: Array) -> lf.Constraint:
-        return self.constraint_on(lf.Evaluation(model, y, nodes))
-
-    def constraint_on(self, evaluation: lf.Evaluation) -> lf.Constraint:
-        if self.log_level == -np.inf:
-            return lf.Support(np.ones(len(evaluation.nodes), dtype=bool), **self.notes)
-        if self.pointwise:
-            return lf.Support(evaluation.log_likelihood - self.log_level, **self.notes)
-        return lf.Evidence(evaluation.log_likelihood, self.log_level, **self.notes)
 
 
 def _ratio_for(worst: float, level: float, amount: float) -> tuple[str, float]:

@@ -9,9 +9,9 @@ import numpy as np
 import leastfav as lf
 from leastfav import Array, toolkit
 from leastfav_conformity.indices.levels import (
+    CONFIDENCE,
+    RATIO,
     BundledIndex,
-    as_confidence,
-    as_ratio,
     between,
     percent,
 )
@@ -36,8 +36,8 @@ class SampleMean(BundledIndex):
     levels: ClassVar = ("confidence", "ratio")
     needs: ClassVar = (lf.HasMeanAndStd, lf.HasStandardResiduals)
 
-    confidence: float | None = attrs.field(default=None, converter=as_confidence)
-    ratio: float | None = attrs.field(default=None, converter=as_ratio)
+    confidence: float | None = attrs.field(default=None, **CONFIDENCE)
+    ratio: float | None = attrs.field(default=None, **RATIO)
     pointwise: bool | None = None
 
     def __attrs_post_init__(self) -> None:

@@ -9,11 +9,7 @@ import numpy as np
 
 import leastfav as lf
 from leastfav import Array, checks, toolkit
-from leastfav_conformity.indices.levels import BundledIndex, as_ratio, between
-
-
-def _as_at_least(value: Any) -> float | None:
-    return None if value is None else checks.as_number(value, "at_least")
+from leastfav_conformity.indices.levels import RATIO, BundledIndex, between, number
 
 
 @attrs.frozen(eq=False, kw_only=True, repr=False)
@@ -22,8 +18,8 @@ class _Score(BundledIndex):
 
     levels: ClassVar = ("ratio", "at_least")
 
-    ratio: float | None = attrs.field(default=None, converter=as_ratio)
-    at_least: float | None = attrs.field(default=None, converter=_as_at_least)
+    ratio: float | None = attrs.field(default=None, **RATIO)
+    at_least: float | None = attrs.field(default=None, **number())
     pointwise: bool | None = None
 
     @abstractmethod

@@ -8,19 +8,18 @@ does.
 from collections.abc import Sequence
 from typing import Any
 
-import attrs
 import numpy as np
 
 import leastfav as lf
-from leastfav import Array
+from leastfav import Array, toolkit
 from leastfav_conformity import finite
 from leastfav_conformity.box.candidates import Candidates
-from leastfav_conformity.box.likelihood_on_box import LikelihoodOnBox
+from leastfav_conformity.box.regions import Regions
 from leastfav_conformity.contradiction import contradiction
 from leastfav_conformity.guarantees import band_guarantee
-from leastfav_conformity.indices.levels import BundledIndex
 from leastfav_conformity.indices.likelihood import Likelihood
 from leastfav_conformity.problem import TargetTable, constraints_of
+from leastfav_conformity.refutation import require_plausible
 from leastfav_conformity.results import Band
 from leastfav_conformity.solver.cuts import Indices
 from leastfav_conformity.solver.region import supported
@@ -32,24 +31,24 @@ _SETTLED = 1e-4  # of a band's width
 def band(
     model: lf.ParametricModel,
     y: Any,
-    where: lf.Box | lf.FiniteSet,
+    where: lf.UncertaintySet,
     indices: Sequence[lf.ConformityIndex],
     target: lf.Target,
     level: float,
 ) -> Band:
-    if isinstance(where, lf.Box):
-        likelihood = LikelihoodOnBox.of(model, y, where)
-        evaluation = likelihood.evaluation
+    if isinstance(where, lf.FiniteSet):
+        whole = lf.Evaluation.on(model, y, where, by="ConformityMinimax")
     else:
-        evaluation = lf.Evaluation.on(model, y, where, by="ConformityMinimax")
+        whole = toolkit.maximize_likelihood(model, y, where)
+    require_plausible(evaluation := whole)
     best = np.arange(len(evaluation.nodes)) == evaluation.best_node()
     at_best = TargetTable(target, evaluation, best)
 
     # A target with no variance of its own leaves the whole error to the tests.
     for own_error in (0, (1 - level) / 2)[bool(at_best.moments.variance.any()) :]:
         tests = _tests(indices, 1 - level - own_error)
-        if isinstance(where, lf.Box):
-            candidates = Candidates(likelihood, tests)
+        if isinstance(whole, toolkit.Survey):
+            candidates = Candidates(whole, tests)
             _trace(candidates, target, own_error)
             evaluation, constraints, kept = (
                 candidates.evaluation,
@@ -58,7 +57,7 @@ def band(
             )
         else:
             constraints = constraints_of(tests, evaluation)
-            kept = finite.reach(where, constraints, evaluation)
+            kept = finite.reach(constraints, evaluation)
         if not (kept & supported(constraints, len(kept))).any():
             raise contradiction(constraints, evaluation.log_likelihood, 1, "Check the model.")
         table = TargetTable(target, evaluation, kept)
@@ -71,18 +70,14 @@ def band(
         upper=table.shaped(upper),
         level=level,
         guarantee=band_guarantee(level, constraints, where),
-        **table.labels(lf.checks.labels_of(y)),
+        **table.labels(),
     )
 
 
 def _tests(indices: Sequence[lf.ConformityIndex], error: float) -> list[lf.ConformityIndex]:
     """The indices that have a confidence level, or else the likelihood's, sharing ``error``."""
-    tests: list[Any] = [
-        index
-        for index in indices
-        if isinstance(index, BundledIndex) and getattr(index, "confidence", None)
-    ] or [Likelihood()]
-    return [attrs.evolve(t, confidence=1 - error / len(tests), pointwise=True) for t in tests]
+    tests = [index for index in indices if index.at_confidence(1 - error)] or [Likelihood()]
+    return [test.at_confidence(1 - error / len(tests)) or test for test in tests]
 
 
 def _limits(moments: lf.Moments, error: float) -> Array:
@@ -104,9 +99,9 @@ def _trace(candidates: Candidates, target: lf.Target, error: float) -> None:
         own = _limits(target.moments(evaluation), error)[np.arange(len(points)), chosen]
         return np.asarray(4 * (own - reached[chosen]) / spans[chosen])
 
-    candidates.reach_out()
     if not (candidates.cube.dim and candidates.kept.any()):
         return
+    Regions(candidates).complete()
     limits = limits_on_candidates()
     waiting = np.random.default_rng(0).permutation(limits.shape[1])
     quiet = 0
@@ -114,7 +109,7 @@ def _trace(candidates: Candidates, target: lf.Target, error: float) -> None:
         wave, waiting = waiting[:_WAVE], waiting[_WAVE:]
         reached, spans = limits.max(axis=0), np.ptp(limits, axis=0) + 1e-300
         starts = candidates.points[candidates.kept][limits[:, wave].argmax(axis=0)]
-        candidates.push(gain, starts, np.zeros(len(starts)))
+        candidates.push(gain, starts)
         limits = limits_on_candidates()
         widths = np.tile(np.add(*np.split(reached, 2)), 2)
         quiet = quiet + 1 if (limits.max(axis=0) - reached <= _SETTLED * widths).all() else 0

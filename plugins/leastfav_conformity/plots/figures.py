@@ -14,7 +14,7 @@ import leastfav as lf
 from leastfav import Array, toolkit
 from leastfav_conformity.indices import edf
 from leastfav_conformity.plots.surface import DEPTH, Surface, surface
-from leastfav_conformity.results import Band, ConformityEstimate, LeastFavorable
+from leastfav_conformity.results import Band, ConformityEstimate, KeptRegion, LeastFavorable
 
 _PRIOR, _POSTERIOR = "least favorable prior", "its posterior"
 _LEVELS = [-DEPTH, -6, -4, -3, -2, -1, -0.5, 0]
@@ -53,20 +53,24 @@ def plot_prior(
     where, table, prior = estimator.uncertainty, result.parameters, result.least_favorable
     varying = _varying(where)
     shown = [where.parameters.index(name) for name in _chosen(parameters, varying)]
-    marks = np.vstack([table.maximum_likelihood, prior.nodes, table.estimate])
+    regions = result.regions if len(result.regions) > 1 else ()
+    marks = np.vstack(
+        [table.maximum_likelihood, *(r.best for r in regions), prior.nodes, table.estimate]
+    )
     land = surface(estimator.model, y, where, shown, marks)
     land = land._replace(heights=land.heights - land.heights.max())
     atoms, *weights = _merged(prior, shown, land)
     likelihood = "likelihood" if len(shown) == len(varying) else "profile likelihood"
 
     ax = lf.plots.axes(ax)
-    box = where.box if isinstance(where, lf.Grid) else where
+    box = toolkit.bounds_of(where)
     for axis, tick, set_scale in zip(
         shown, land.ticks, (ax.set_xscale, ax.set_yscale), strict=False
     ):
-        if isinstance(box, lf.Box) and box.log_scaled[axis] and tick[-1] > 10 * tick[0]:
+        if box.log_scaled[axis] and tick[-1] > 10 * tick[0]:
             set_scale("log")
     names = [where.parameters[axis] for axis in shown]
+    _outline(ax, regions, shown)
     if len(shown) == 1:
         _over_curve(ax, land, likelihood, atoms[:, 0], *weights)
         ax.axvline(table.estimate[shown[0]], color=lf.plots.INK, ls="--", lw=1, label="estimate")
@@ -130,7 +134,7 @@ def explanations(
     """The estimate, and the plots that tell how ``estimator`` came to it."""
     shaded: lf.Estimate = result
     if result.limits() is None:
-        with suppress(lf.InputError):  # the band's own tests may need a finer grid
+        with suppress(lf.InputError):  # the band's own tests may reject what the estimator's keep
             shaded = attrs.evolve(estimator.band(y), value=result.value)
     panels: list[lf.plots.Panel] = [shaded.plot]
     if _varying(estimator.uncertainty):
@@ -140,9 +144,9 @@ def explanations(
     return panels
 
 
-def _varying(where: lf.Box | lf.FiniteSet) -> list[str]:
-    widths = where.upper - where.lower if isinstance(where, lf.Box) else np.ptp(where.nodes, axis=0)
-    return [name for name, width in zip(where.parameters, widths, strict=True) if width > 0]
+def _varying(where: lf.UncertaintySet) -> list[str]:
+    box = toolkit.bounds_of(where)
+    return [name for axis, name in enumerate(box.parameters) if box.lower[axis] < box.upper[axis]]
 
 
 def _result(estimator: ConformityMinimax, y: Any, result: Any) -> ConformityEstimate:
@@ -185,6 +189,22 @@ def _merged(prior: LeastFavorable, shown: list[int], land: Surface) -> list[Any]
     _, firsts, owners = np.unique(cells, axis=1, return_index=True, return_inverse=True)
     weights = np.exp(prior.log_prior), prior.posterior
     return [atoms[firsts], *(np.bincount(owners.ravel(), each) for each in weights)]
+
+
+def _outline(ax: lf.plots.Axes, regions: Sequence[KeptRegion], shown: list[int]) -> None:
+    """Mark the separate regions, and number the best few."""
+    look: dict[str, Any] = {"color": lf.plots.color(2), "label": "separate regions, best first"}
+    for number, region in enumerate(regions, 1):
+        x, *y = zip(region.lower[shown], region.upper[shown], strict=True)
+        if y:
+            ax.plot(np.take(x, [0, 1, 1, 0, 0]), np.take(y[0], [0, 0, 1, 1, 0]), lw=1, **look)
+        else:
+            ax.axvspan(*x, alpha=0.2, lw=1, **look)
+        if number < 10:
+            corner = x[1], y[0][1] if y else 0.95
+            ax.annotate(
+                str(number), corner, (2, 2), textcoords="offset points", color=look["color"]
+            )
 
 
 def _over_curve(

@@ -25,7 +25,7 @@ class Surface(NamedTuple):
 def surface(
     model: lf.ParametricModel,
     y: Any,
-    where: lf.Box | lf.FiniteSet,
+    where: lf.UncertaintySet,
     shown: Sequence[int],
     marks: Array,
 ) -> Surface:
@@ -33,7 +33,7 @@ def surface(
 
     ``shown`` and the columns of ``marks`` follow the set's parameters.
     """
-    if isinstance(where, lf.Box):
+    if not isinstance(where, lf.FiniteSet):
         return _on_box(toolkit.Cube(model, y, where), shown, marks)
     heights = lf.Evaluation.on(model, y, where, by="A plot").log_likelihood
     if not isinstance(where, lf.Grid):
@@ -41,9 +41,11 @@ def surface(
         profile = np.full(len(points), -np.inf)
         np.maximum.at(profile, owners.ravel(), heights)
         return Surface(list(points.T), profile, is_mesh=False)
-    stacked = np.moveaxis(heights.reshape(where.shape), shown, range(len(shown)))
+    mesh = np.full(len(where.inside), -np.inf)
+    mesh[where.inside] = heights
+    stacked = np.moveaxis(mesh.reshape(where.shape), shown, range(len(shown)))
     profile = stacked.reshape(*stacked.shape[: len(shown)], -1).max(axis=-1)
-    ticks = [np.unique(where.nodes[:, axis]) for axis in shown]
+    ticks = [_values(where.box, np.linspace(0, 1, where.shape[axis]), axis) for axis in shown]
     windows = []
     for axis, tick, (first, last) in zip(shown, ticks, _bulk(profile), strict=True):
         marked = np.searchsorted(tick, marks[:, axis]).clip(max=len(tick) - 1)
@@ -56,8 +58,10 @@ def surface(
 
 def _on_box(cube: toolkit.Cube, shown: Sequence[int], marks: Array) -> Surface:
     """Zoom in on the bulk of the likelihood, and then reach out to the marks."""
-    axes = (np.cumsum(cube.free) - 1)[list(shown)]
     points = cube.points(marks[:, cube.order])
+    if not cube.free[list(shown)].all():
+        return _at_members(cube, shown, points)
+    axes = (np.cumsum(cube.free) - 1)[list(shown)]
     # A climb in many dimensions at each point is costly, so there are then fewer points.
     count = 161 if len(axes) == 1 else 71 if cube.dim <= 4 else 35
 
@@ -86,11 +90,23 @@ def _on_box(cube: toolkit.Cube, shown: Sequence[int], marks: Array) -> Surface:
         np.union1d(fine, coarse[(coarse < fine[0]) | (coarse > fine[-1])])
         for fine, coarse in zip(lay(windows, count), lay(wide, count // 2), strict=True)
     ]
-    values = [
-        cube.box.from_unit(np.tile(tick[:, None], len(cube.free)))[:, axis]
-        for tick, axis in zip(ticks, shown, strict=True)
-    ]
+    values = [_values(cube.box, tick, axis) for tick, axis in zip(ticks, shown, strict=True)]
     return Surface(values, _profile(cube, axes, ticks, points), is_mesh=True)
+
+
+def _at_members(cube: toolkit.Cube, shown: Sequence[int], marks: Array) -> Surface:
+    """A flat set has no axis for some parameters, and is drawn by points around the marks."""
+    rng = np.random.default_rng(0)
+    steps = np.subtract(*rng.choice(marks, (2, 4000))) * rng.normal(size=(4000, 1))
+    near = rng.choice(marks, 4000) + steps + rng.normal(0, np.ptp(marks, axis=0) / 3, steps.shape)
+    points = np.vstack([marks, near.clip(0, 1)])
+    points = points[cube.inside(points)]
+    values = cube.nodes(points)[:, np.argsort(cube.order)]
+    return Surface(list(values[:, shown].T), cube.log_likelihood(points), is_mesh=False)
+
+
+def _values(box: lf.Box, ticks: Array, axis: int) -> Array:
+    return box.from_unit(np.tile(ticks[:, None], len(box.parameters)))[:, axis]
 
 
 def _profile(cube: toolkit.Cube, axes: Indices, ticks: Sequence[Array], marks: Array) -> Array:
@@ -104,7 +120,7 @@ def _profile(cube: toolkit.Cube, axes: Indices, ticks: Sequence[Array], marks: A
         return cube.log_likelihood(points)
 
     everyone = np.arange(len(mesh))
-    starts = marks[: 4 if len(others) else 1, others]
+    starts = np.vstack([marks[:4], cube.members[:12]])[: None if len(others) else 1, others]
     heights = np.array([height(np.tile(start, (len(mesh), 1)), everyone) for start in starts])
     best = heights[0]
     if len(others):

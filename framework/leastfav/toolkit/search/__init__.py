@@ -1,1 +1,1 @@
-"""Global search on a box, for functions that are cheap to evaluate in batches."""
+"""Global search on a set, for functions that are cheap to evaluate in batches."""

@@ -13,14 +13,23 @@ _GROWTH = 1.2  # after a record, so that a cloud in a narrow wedge does not coll
 
 
 def evolve(
-    objective: Objective, starts: Array, *, tol: float = 1e-8, max_steps: int = 400
+    objective: Objective,
+    starts: Array,
+    *,
+    shape: Array | None = None,
+    tol: float = 1e-8,
+    max_steps: int = 400,
 ) -> tuple[Array, Array]:
-    """The best points and values found, once the winners' values agree to ``tol``."""
+    """The best points and values found, once the winners' values agree to ``tol``.
+
+    The columns of ``shape`` are the axes of the first clouds.
+    """
     count, dim = starts.shape
     winners = 4 + 3 * dim
     rng, who = np.random.default_rng(0), np.arange(count)
     best, heights = starts.copy(), objective(starts, who).copy()
-    means, axes = starts.copy(), np.tile(1e-3 * np.eye(dim), (count, 1, 1))
+    shape = np.eye(dim) if shape is None else shape
+    means, axes = starts.copy(), np.tile(1e-3 * shape, (count, 1, 1))
     for _ in range(max_steps):
         if not len(who):
             break

@@ -8,7 +8,7 @@ its faces, so that a maximum on the boundary is an ordinary one and no point lea
 import functools
 from collections.abc import Callable
 from itertools import combinations
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -18,21 +18,27 @@ from leastfav.checks import Array, Mask
 Objective = Callable[[Array, NDArray[np.intp]], Array]
 """Values, or -inf, at points (P, m), each of which belongs to the climber with the given number."""
 
+INSIDE = 1e-8
+"""The margin at which a climb to an edge aims, so that rounding leaves it on the right side."""
 _FOLD = 0.01
 _LONGEST_AXIS = 0.1
 _DIFFERENCE = 4e-3
 _STAGE = 6
+_EDGE_STEPS = 16
 _LEAPS = np.array([0, 2, 8])
 _REACHES = np.array([1000, 8, 1.5, 0.25])
 
 
-class Summits(NamedTuple):
+class Peaks(NamedTuple):
     points: Array
     values: Array
     axes: Array
     """(S, m, m): along each column the function falls by about one half, unless it is flat."""
     rough: Mask
     """True where the climb halted short of a smooth maximum, as at a kink or a wall."""
+
+    def take(self, chosen: Any) -> "Peaks":
+        return Peaks._make(part[chosen] for part in self)
 
 
 def climb(
@@ -42,7 +48,7 @@ def climb(
     axes: Array | None = None,
     tol: float = 1e-10,
     max_stages: int = 30,
-) -> Summits:
+) -> Peaks:
     """Ascend from each start until less than ``tol`` is left to gain.
 
     Newton's steps are short on a curved ridge. So after each stage of a few steps, copies of an
@@ -50,28 +56,79 @@ def climb(
     """
     count, dim = starts.shape
     axes = np.broadcast_to(1e-2 * np.eye(dim) if axes is None else axes, (count, dim, dim))
-    party = _Party.at(objective, np.arange(count), _unfold(starts), axes.copy())
-    party.advance(objective, tol, _STAGE)
-    before = party.position.copy()
-    party.advance(objective, tol, _STAGE)
+    climbers = _Climbers.at(objective, np.arange(count), _unfold(starts), axes.copy())
+    climbers.advance(objective, tol, _STAGE)
+    before = climbers.position.copy()
+    climbers.advance(objective, tol, _STAGE)
     for _ in range(max_stages):
-        if not len(who := party.moving.nonzero()[0]):
+        if not len(who := climbers.moving.nonzero()[0]):
             break
-        track, before[who] = party.position[who] - before[who], party.position[who]
-        leaps = party.position[who, None] + _LEAPS[:, None] * track[:, None]
+        track, before[who] = climbers.position[who] - before[who], climbers.position[who]
+        leaps = climbers.position[who, None] + _LEAPS[:, None] * track[:, None]
         owners = who.repeat(len(_LEAPS))
-        copies = _Party.at(objective, owners, leaps.reshape(-1, dim), party.axes[owners])
-        copies.radius[:] = party.radius[owners]
+        copies = _Climbers.at(objective, owners, leaps.reshape(-1, dim), climbers.axes[owners])
+        copies.radius[:] = climbers.radius[owners]
         copies.advance(objective, tol, _STAGE)
         best = np.arange(len(who)) * len(_LEAPS) + copies.value.reshape(len(who), -1).argmax(axis=1)
-        gained = copies.value[best] - party.value[who]
-        for ours, theirs in zip(party, copies, strict=True):
+        gained = copies.value[best] - climbers.value[who]
+        for ours, theirs in zip(climbers, copies, strict=True):
             ours[who] = theirs[best]
-        party.moving[who] &= gained > tol
-    return Summits(_fold(party.position), party.value, party.axes, party.rough & ~party.moving)
+        climbers.moving[who] &= gained > tol
+    return Peaks(
+        _fold(climbers.position), climbers.value, climbers.axes, climbers.rough & ~climbers.moving
+    )
 
 
-class _Party(NamedTuple):
+def climb_within(
+    objective: Callable[[Array, NDArray[np.intp]], tuple[Array, Array]], starts: Array, axes: Array
+) -> tuple[Array, Mask]:
+    """Maximise a gain where a smooth margin, of about 1 at most, is not negative.
+
+    ``objective`` gives both. Each step goes to the far side of the ellipsoid that approximates the
+    margin, which is quick but not safe: it returns the points, and which are maxima on the edge.
+    """
+    count, dim = starts.shape
+    position, axes = _unfold(starts), np.broadcast_to(axes, (count, dim, dim)).copy()
+    offsets = np.vstack([np.zeros(dim), _DIFFERENCE * _stencil(dim)])
+    who, done, inverse = np.arange(count), np.zeros(count, dtype=bool), np.zeros(count)
+    last = position.copy()
+    for _ in range(_EDGE_STEPS):
+        probes = position[who, None] + offsets @ axes[who].mT
+        both = objective(_fold(probes.reshape(-1, dim)), who.repeat(len(offsets)))
+        gains, margins = (np.maximum(part.reshape(len(who), -1), -1e200) for part in both)
+        spacing, margin = np.full(len(who), _DIFFERENCE), margins[:, 0] - INSIDE
+        slope, bend, smooth = _derivatives(gains[:, 1:] - gains[:, :1], spacing, dim)
+        normal, curvature, _ = _derivatives(margins[:, 1:] - margins[:, :1], spacing, dim)
+        unit = normal / (np.linalg.norm(normal, axis=1, keepdims=True) + 1e-300)
+        along = np.eye(dim) - unit[:, None] * unit[..., None]
+        # ``inverse`` is one over the multiplier. Across the edge, the curvature hardly matters.
+        bends, turn = np.linalg.eigh(curvature + inverse[who, None, None] * along @ bend @ along)
+        roots = np.sqrt(np.abs(bends).clip(1e-3, 1e12))
+        slope, normal = ((part[:, None] @ turn)[:, 0] / roots for part in (slope, normal))
+        steepness = np.square(normal).sum(axis=1)
+        radius = np.sqrt(np.maximum(2 * margin + steepness, steepness / 16))
+        ratio = radius / (np.linalg.norm(slope, axis=1) + 1e-100)
+        move = normal + ratio[:, None] * slope
+        length = np.linalg.norm(move, axis=1)
+        whitened = axes[who] @ turn / roots[:, None]
+        ahead = (whitened @ (move / np.maximum(1, length / 2)[:, None])[..., None])[..., 0]
+        # From far outside the edge, go halfway back.
+        lost = ~smooth | (margin < -3)
+        good = who[~lost]
+        position[who[lost]] = (position[who[lost]] + last[who[lost]]) / 2
+        last[good], inverse[good] = position[good], ratio[~lost]
+        position[good] += ahead[~lost]
+        longest = np.linalg.norm(whitened[~lost], axis=1, keepdims=True)
+        axes[good] = whitened[~lost] / np.maximum(1, longest / _LONGEST_AXIS)
+        still = ~lost & (length < 2e-4)
+        tangent = along @ turn @ (bends[..., None] * turn.mT) @ along
+        done[who[still]] = np.linalg.eigvalsh(tangent[still])[:, 0] > -1e-4
+        if not len(who := who[~still]):
+            break
+    return _fold(position), done
+
+
+class _Climbers(NamedTuple):
     """Climbers, one to a row, in unfolded coordinates."""
 
     owner: NDArray[np.intp]
@@ -87,7 +144,7 @@ class _Party(NamedTuple):
     @classmethod
     def at(
         cls, objective: Objective, owner: NDArray[np.intp], position: Array, axes: Array
-    ) -> "_Party":
+    ) -> "_Climbers":
         value = objective(_fold(position), owner).copy()
         moving = (value > -np.inf) & (position.shape[1] > 0)
         radius, walls = np.full(len(value), 0.05), np.zeros_like(owner)

@@ -1,137 +1,139 @@
-"""Find the peaks of a likelihood over a box, with no starting values and no randomness."""
+"""What a search has learnt about a likelihood over a continuous set."""
 
-from contextlib import suppress
-from typing import Any
+import math
+from typing import Any, Self
 
 import attrs
 import numpy as np
 
 from leastfav.checks import Array
-from leastfav.core.abilities import HasCdf, HasHiddenState, HasStandardResiduals
-from leastfav.core.evaluation import Evaluation
-from leastfav.core.models import ParametricModel
-from leastfav.core.sets import Box
-from leastfav.inputs.errors import InputError, MissingAbilityError
+from leastfav.core.evaluation import Evaluation, log_average
+from leastfav.inputs.errors import InputError
 from leastfav.toolkit.search.cube import Cube
-from leastfav.toolkit.search.evolution import evolve
-from leastfav.toolkit.search.least_squares import descend, isolation
-from leastfav.toolkit.search.newton import Summits, climb, onto_faces
+from leastfav.toolkit.search.newton import Peaks, climb
+from leastfav.toolkit.search.peaks import peaks_from
 
-_MAX_PEAKS = 32
-_FINEST_STEP = 1e-14
+_NEGLIGIBLE_DROP = 40
+_WIDENINGS = (1.2, 4.0)
+_DRAWS = 1024
 
 
-@attrs.frozen(eq=False)
-class Survey:
-    """The distinct ``peaks`` found, highest first, and the ``points`` of the cube examined."""
+@attrs.frozen(eq=False, init=False)
+class Survey(Evaluation):
+    """An evaluation at the ``points`` of a search, which answers for the whole set.
+
+    The distinct ``peaks`` come first, highest first, so that ``nodes[0]`` is the best fit.
+    """
 
     cube: Cube
-    peaks: Summits
+    peaks: Peaks
     points: Array
-    """The peaks come first."""
-    log_likelihood: Array
+    effort: float
+    proof: Any
+    """The `Proof` that no point has a higher likelihood, which can go on to prove more; or None."""
+    obstacle: str
+    """Why there is no proof."""
+    settled: bool | None
+    """Whether a thorough search ended with no new basins appearing; None if none was made."""
+
+    def __init__(
+        self, cube: Cube, peaks: Peaks, points: Array, heights: Array, effort: float
+    ) -> None:
+        points, heights = np.vstack([peaks.points, points]), np.append(peaks.values, heights)
+        at = cube.at(points, heights)
+        self.__attrs_init__(
+            at.model,
+            at.y,
+            at.nodes,
+            at.labels,
+            cube,
+            peaks,
+            points,
+            effort,
+            None,
+            "none was tried",
+            None,
+        )
+        self.remember("log_likelihood", lambda: heights)
 
     @property
-    def evaluation(self) -> Evaluation:
-        """At ``points``. Its ``best_node()`` is the maximum likelihood estimate."""
-        return self.cube.at(self.points, self.log_likelihood)
+    def proved(self) -> bool:
+        return self.proof is not None
 
+    @property
+    def best(self) -> float:
+        return float(self.peaks.values[0])
 
-def maximize_likelihood(model: ParametricModel, y: Any, box: Box) -> Survey:
-    """Search the whole box. No search can prove that it missed no peak."""
-    cube = Cube(model, y, box)
-    spread = cube.spread(min(max(256, 64 * 2**cube.dim), 4096))
-    spread[1::2] = cube.by_ratios(spread[1::2])
-    points = np.vstack([spread, cube.corners()])
-    heights = cube.log_likelihood(points)
-    if heights.max() == -np.inf:
-        points = cube.spread(65_536)
-        heights = cube.log_likelihood(points)
-    cube.at(points, heights).best_node()
+    @property
+    def worst(self) -> float:
+        return self.remember("worst", self._find_worst)
 
-    starts = _hilltops(points, heights, 6 + 4 * cube.dim)
-    if cube.dim > 2 and _is_regression(model):
-        with suppress(MissingAbilityError):  # noise without a variance has no such residuals
-            starts = np.vstack([_valleys(cube, points, heights), starts[: 2 * cube.dim]])
-    # Every start gets a short climb, and the leaders as long as a curved ridge can take.
-    peaks = _distinct(climb(cube.log_likelihood, starts, tol=1e-4, max_stages=4))
-    leading = peaks.values >= peaks.values[min(3, len(peaks.values) - 1)] - 20
-    peaks = climb(
-        cube.log_likelihood,
-        peaks.points[leading],
-        axes=peaks.axes[leading],
-        tol=1e-12,
-        max_stages=100,
-    )
-    if (rough := peaks.rough & (peaks.values >= peaks.values.max() - 20)).any():
-        peaks.points[rough], peaks.values[rough] = evolve(cube.log_likelihood, peaks.points[rough])
-        peaks.axes[rough & (np.abs(peaks.axes).max(axis=(1, 2)) < 1e-4)] = 1e-4 * np.eye(cube.dim)
-    peaks = _distinct(_onto_faces(cube, peaks))
-    _require_resolved(cube, peaks.points[0], peaks.values[0])
-    return Survey(cube, peaks, np.vstack([peaks.points, points]), np.append(peaks.values, heights))
+    @property
+    def dimension(self) -> int:
+        return self.cube.dim
 
+    def best_node(self) -> int:
+        return 0
 
-def _require_resolved(cube: Cube, peak: Array, height: float) -> None:
-    """Refuse a range so wide that rounding in the cube is as coarse as the peak itself."""
-    box = cube.box
-    node = cube.nodes(peak[None])[0, np.argsort(cube.order)]
-    vast = (box.upper - box.lower > 1e6 * np.abs(node)) & ~box.log_scaled
-    for axis, name in enumerate(np.array(box.parameters)[cube.free]):
-        if vast[cube.free][axis]:
-            beside = peak + np.outer([-_FINEST_STEP, _FINEST_STEP], np.eye(cube.dim)[axis])
-            beside = beside[((beside >= 0) & (beside <= 1)).all(axis=1)]
-            # On a face, a far outlier can make the likelihood steep in any box.
-            if height - cube.log_likelihood(beside).max() > (0.01 if len(beside) == 2 else 1e6):
-                raise InputError(
-                    f"The range of {name} is too wide to search: the likelihood's peak takes up "
-                    f"about {10 * _FINEST_STEP:g} of it, or less. Narrow it, or give a positive "
-                    'range as (low, high, "log").'
-                )
+    def log_evidence(self, prior: Any = "uniform", name: str = "prior") -> float:
+        if np.ndim(prior):
+            raise InputError(
+                f"{name} gives one weight per node, but a Box has no nodes. Give a function of "
+                "the parameters, or 'uniform', or pass a grid."
+            )
+        return self.remember(("evidence", prior), lambda: self._integrate(prior, name))
 
-
-def _is_regression(model: object) -> bool:
-    """Whether small residuals mean a high likelihood, which a filter's innovations do not."""
-    return isinstance(model, HasStandardResiduals) and not isinstance(
-        model, HasHiddenState | HasCdf
-    )
-
-
-def _hilltops(points: Array, heights: Array, count: int) -> Array:
-    """High points that are far from any higher one, and so likely to lie on different hills."""
-    ranked = np.argsort(-heights, kind="stable")[: min(512, int((heights > -np.inf).sum()))]
-    distances = isolation(points[ranked])
-    apart = (distances > 2 * np.median(distances)) | (np.arange(len(ranked)) < 2)
-    return np.asarray(points[ranked[apart][:count]])
-
-
-def _valleys(cube: Cube, points: Array, heights: Array) -> Array:
-    def residuals(at: Array) -> Array:
-        model: Any = cube.model
-        return np.asarray(model.standard_residuals(cube.y, cube.at(at).nodes), dtype=float)
-
-    count = min(16 * 2**cube.dim, 2048, max(32, 2_000_000 // (cube.y.size * cube.dim)))
-    possible = (heights > -np.inf).nonzero()[0]
-    highest = possible[np.argsort(-heights[possible], kind="stable")[: count // 2]]
-    ends = descend(residuals, points[np.union1d(highest, possible[: count // 2])])
-    return ends[: 4 * cube.dim]
-
-
-def _distinct(summits: Summits) -> Summits:
-    """Highest first, less those within a tenth of a higher one's width."""
-    kept: list[int] = []
-    for i in np.argsort(-summits.values, kind="stable")[: int((summits.values > -np.inf).sum())]:
-        gaps = np.linalg.solve(
-            summits.axes[kept], (summits.points[i] - summits.points[kept])[..., None]
+    def changed(self, **changes: Any) -> Self:
+        """With other fields, or with ``more`` points and heights."""
+        count, none = len(self.peaks.values), (self.points[:0], [])
+        points, heights = changes.pop("more", none)
+        points = np.vstack([self.points[count:], points])
+        heights = np.append(self.log_likelihood[count:], heights)
+        other = type(self)(
+            self.cube, changes.get("peaks", self.peaks), points, heights, self.effort
         )
-        if (np.linalg.norm(gaps, axis=(1, 2)) > 0.1).all():
-            kept.append(i)
-    return Summits._make(part[kept[:_MAX_PEAKS]] for part in summits)
+        for name in "proof", "obstacle", "settled":
+            object.__setattr__(other, name, changes.get(name, getattr(self, name)))
+        return other
 
+    def climbed(self, starts: Array) -> Self:
+        """With the peaks above ``starts`` too."""
+        return self.changed(peaks=peaks_from(self.cube, starts, self.peaks))
 
-def _onto_faces(cube: Cube, peaks: Summits) -> Summits:
-    """Put a peak exactly on a face that it has all but reached, if that loses nothing."""
-    snapped = onto_faces(peaks.points)
-    values = cube.log_likelihood(snapped)
-    better = values >= peaks.values - 1e-9
-    points = np.where(better[:, None], snapped, peaks.points)
-    return peaks._replace(points=points, values=np.where(better, values, peaks.values))
+    def _find_worst(self) -> float:
+        heights, cube = self.log_likelihood, self.cube
+        if heights.min() < self.best - _NEGLIGIBLE_DROP:
+            return float(heights.min())
+
+        def depth(points: Array, _: object) -> Array:
+            found = -cube.log_likelihood(points).clip(min=self.best - 2 * _NEGLIGIBLE_DROP)
+            return np.where(cube.inside(points), found, -np.inf)
+
+        return float(-climb(depth, self.points[np.argsort(heights)[:3]]).values.max())
+
+    def _integrate(self, prior: Any, name: str) -> float:
+        """Importance sampling around the peaks. It is unbiased, which Markov's inequality needs."""
+        cube, peaks = self.cube, self.peaks
+        rng = np.random.default_rng(0)
+        high = (peaks.values > peaks.values[0] - 10).nonzero()[0][:8]
+        bumps = [(peaks.points[i], wide * peaks.axes[i]) for i in high for wide in _WIDENINGS]
+        if not cube.is_box:
+            centered = cube.members - cube.members.mean(axis=0)
+            root = np.linalg.qr(centered, mode="r").T / math.sqrt(len(centered))
+            bumps.append((cube.members.mean(axis=0), 1.5 * root))
+        uniform = rng.random((_DRAWS, cube.dim))
+        draws = [center + rng.standard_normal(uniform.shape) @ axes.T for center, axes in bumps]
+        points = np.vstack([uniform, *draws])
+        points = points[((points >= 0) & (points <= 1)).all(axis=1)]
+        points = points[cube.inside(points)]
+        log_density = np.zeros(len(points))
+        for center, axes in bumps:
+            squares = np.square(np.linalg.solve(axes, (points - center).T)).sum(axis=0)
+            log_volume = np.linalg.slogdet(np.sqrt(2 * np.pi) * axes)[1]
+            log_density = np.logaddexp(log_density, -squares / 2 - log_volume)
+        evaluation = cube.at(points)
+        weights = evaluation.weights(prior, name)
+        # The weights sum to 1 over the draws; this makes them a density on the set.
+        known = cube.is_box and isinstance(prior, str)
+        volume = _DRAWS / len(points) if known else weights @ np.exp(-log_density)
+        return log_average(evaluation.log_likelihood - log_density, weights) - math.log(volume)

@@ -1,0 +1,132 @@
+"""The search that stands in for a proof. Its effort follows the likelihood's roughness."""
+
+import numpy as np
+
+from leastfav.checks import Array
+from leastfav.toolkit.search.cube import Cube
+from leastfav.toolkit.search.peaks import DEPTH, hilltops, valleys, with_best_scale
+from leastfav.toolkit.search.survey import Survey
+
+_BUDGET = 200_000  # evaluations, at effort 1
+_FINEST = 2**14  # steps of a scan, at effort 1
+
+
+def affordable(cube: Cube, count: float, least: int) -> int:
+    """``count`` points, or for a very long sample as few as ``least``."""
+    return max(least, int(count * min(1, 5_000 / cube.y.size)))
+
+
+def explore(survey: Survey) -> Survey:
+    """Seek basins until a round finds no new one near the top, or two rounds if there are many.
+
+    A round spreads new points, and scans each axis through the leading peaks.
+    """
+    if survey.settled is not None or not (cube := survey.cube).dim:
+        return survey if survey.settled is not None else survey.changed(settled=True)
+    budget = cube.evaluations + _BUDGET * survey.effort
+    count = affordable(cube, min(max(256, 64 * 2**cube.dim), 4096) * max(survey.effort, 1), 32)
+    skip, quiet, rough, resolved, scanned = 4096, 0, False, True, survey.points[:0]
+    while quiet < 1 + rough and (cube.evaluations < budget or not len(scanned)):
+        before = survey
+        if rough or not len(scanned):
+            survey = _spread(survey, count, skip, descend=not len(scanned))
+            skip, count = skip + count, min(2 * count, 8192)
+        near = survey.peaks.values > survey.best - _relevant_depth(cube)
+        leaders = survey.peaks.points[near][:8]
+        leaders = leaders[~(leaders[:, None] == scanned).all(axis=2).any(axis=1)][:3]
+        scanned = np.vstack([scanned, leaders])
+        scans = [_scan(survey, peak, axis) for peak in leaders for axis in range(cube.dim)]
+        resolved = resolved and all(fine for *_, fine in scans)
+        rough = rough or any(len(heights) > 2 for _, heights, _ in scans)
+        starts = [
+            points[np.argsort(-heights)[: _worth(survey, heights)]] for points, heights, _ in scans
+        ]
+        if len(starts := np.vstack([scanned[:0], *starts])):
+            survey = survey.climbed(starts)
+        if _has_new_basin(survey, before):
+            quiet, rough = 0, rough or len(scanned) > len(leaders)
+        else:
+            quiet += 1
+    return survey.changed(settled=resolved and quiet > rough)
+
+
+def _relevant_depth(cube: Cube) -> float:
+    """A little more than the drop in log L that a test at 99.9% allows."""
+    return 6 + 1.2 * cube.dim
+
+
+def _worth(survey: Survey, heights: Array) -> int:
+    """How many of a scan's maxima to climb from."""
+    return min(4 + int((heights > survey.best - DEPTH).sum()), int(24 * max(survey.effort, 1)))
+
+
+def _spread(survey: Survey, count: int, skip: int, *, descend: bool) -> Survey:
+    cube = survey.cube
+    points = with_best_scale(cube, cube.spread(count, skip))
+    if (heights := cube.log_likelihood(points)).max() == -np.inf:
+        return survey
+    starts = hilltops(points, heights, affordable(cube, 6 + 4 * cube.dim, 2))
+    if descend and cube.dim > 2:
+        # On a regression, least squares finds the right valley far more often than a climb does.
+        half = min(8 * 2**cube.dim, 1024, max(2, 1_000_000 // (cube.y.size * cube.dim)))
+        possible = (heights > -np.inf).nonzero()[0]
+        chosen = np.union1d(possible[np.argsort(-heights[possible])[:half]], possible[:half])
+        if (ends := valleys(cube, points[chosen], 100)) is not None:
+            starts = np.vstack([ends[: 4 * cube.dim], starts[: 2 * cube.dim]])
+    highest = np.argsort(-heights)[:256]
+    return survey.changed(more=(points[highest], heights[highest])).climbed(starts)
+
+
+def _scan(survey: Survey, peak: Array, axis: int) -> tuple[Array, Array, bool]:
+    """The other maxima along a line, and whether its steps became fine enough to show them all."""
+    cube, steps = survey.cube, affordable(survey.cube, 64, 16)
+
+    def line(places: Array) -> Array:
+        return np.where(np.arange(cube.dim) == axis, places[:, None], peak)
+
+    # Uneven steps cannot keep time with a periodic likelihood.
+    rng = np.random.default_rng(axis)
+    places, heights = np.array([0, peak[axis], 1]), np.empty(0)
+    fresh = np.append(places, (np.arange(steps) + rng.random(steps)) / steps)
+    while True:
+        heights = np.append(heights, cube.log_likelihood(line(fresh)))
+        places, order = np.unique(np.append(places[: len(heights) - len(fresh)], fresh), True)
+        heights = heights[order]
+        # Ripples that are far too small to matter are rounding, or a solver's error.
+        rounded = np.round(np.maximum(heights - survey.best, -1e300) / 0.02)
+        runs = np.append(True, rounded[1:] != rounded[:-1]).nonzero()[0]
+        rising = np.diff(rounded[runs], prepend=-np.inf, append=-np.inf) > 0
+        tops = runs[rising[:-1] & ~rising[1:]]
+        finite = heights[heights > -np.inf]
+        upper_half = (finite >= (finite.max() + np.median(finite)) / 2).sum()
+        fine = 6 * len(tops) <= len(places)
+        if (fine and upper_half > 3) or len(places) > affordable(
+            cube, _FINEST, 256
+        ) * survey.effort:
+            own = runs[np.searchsorted(runs, np.searchsorted(places, peak[axis]), "right") - 1]
+            tops = tops[tops != own]
+            return (
+                line(places[tops]),
+                heights[tops],
+                fine or not (heights[tops] > survey.best - DEPTH).any(),
+            )
+        fresh = places[:-1] + np.diff(places) * rng.uniform(0.3, 0.7, len(places) - 1)
+
+
+def _has_new_basin(survey: Survey, before: Survey) -> bool:
+    """Whether a peak near the top has appeared that is higher than the others, or beyond them."""
+    if survey.best > before.best + 0.01 + 1e-9 * abs(before.best):
+        return True
+    floor = survey.best - _relevant_depth(survey.cube)
+    new, old = (s.peaks.take(s.peaks.values > floor) for s in (survey, before))
+    widths = np.linalg.norm(old.axes, axis=2)
+    low, high = (old.points - widths).min(axis=0), (old.points + widths).max(axis=0)
+    beyond = ((new.points < low) | (new.points > high)).any(axis=1)
+    # A flat ridge has no end of peaks, all of one height. Its ends are for the caller to follow.
+    is_flat = np.linalg.norm(new.axes, axis=1).max(axis=1) > 0.05
+    beyond &= ~(is_flat & (np.abs(new.values[:, None] - old.values) < 1e-3).any(axis=1))
+    for point in new.points[beyond]:
+        nearest = old.points[np.square(old.points - point).sum(axis=1).argmin()]
+        if survey.cube.log_likelihood(np.linspace(point, nearest, 18)[1:-1]).min() < floor:
+            return True
+    return False

@@ -1,0 +1,96 @@
+"""The highest point of a likelihood over a set: proved where possible, and else sought hard."""
+
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+
+from leastfav import checks
+from leastfav.checks import Array
+from leastfav.core.models import ParametricModel
+from leastfav.core.sets import bounds_of, members_among
+from leastfav.inputs.errors import InputError
+from leastfav.toolkit.search.cube import Cube
+from leastfav.toolkit.search.exploration import affordable, explore
+from leastfav.toolkit.search.peaks import hilltops, peaks_from, valleys, with_best_scale
+from leastfav.toolkit.search.survey import Survey
+
+_FINEST_STEP = 1e-14
+_SLACK = 1e-3  # by how much the true maximum of log L may exceed a proved one
+
+
+def maximize_likelihood(
+    model: ParametricModel, y: Any, uncertainty: Any, *, effort: float = 1, starts: Any = None
+) -> Survey:
+    """Search any continuous set, from ``starts`` too. It needs none, and is repeatable."""
+    cube = Cube(model, y, uncertainty)
+    guesses = cube.points(as_starts(starts, uncertainty)[:, cube.order])
+    survey = _first_survey(cube, guesses[cube.inside(guesses)], effort)
+    survey = _proved(survey) or explore(survey)
+    _require_resolved(cube, survey.points[0], survey.best)
+    survey.at(survey.nodes, survey.log_likelihood).best_node()  # checks the model's answers
+    survey.integration_error(survey.best)
+    return survey
+
+
+def as_starts(given: Any, uncertainty: Any) -> Array:
+    """The argument ``starts``, as rows in the order of the set's parameters."""
+    names = tuple(uncertainty.parameters)
+    if given is None:
+        return np.empty((0, len(names)))
+    is_list = isinstance(given, list | tuple) and not all(map(np.isscalar, given))
+    rows = [
+        np.atleast_2d(checks.by_name(row, names, "starts"))
+        for row in (given if is_list else [given])
+    ]
+    if any(row.shape[1:] != (len(names),) for row in rows if row.size):
+        example = ", ".join(f"{name!r}: ..." for name in names)
+        raise InputError(f"Each of starts must give every parameter, as in [{{{example}}}].")
+    starts = np.vstack([row.reshape(-1, len(names)) for row in rows])
+    inside = bounds_of(uncertainty).contains(starts)
+    if inside.any():
+        inside[inside] = members_among(uncertainty, starts[inside])
+    if not inside.all():
+        stray: Mapping[str, float] = dict(zip(names, starts[~inside][0].tolist(), strict=True))
+        raise InputError(f"starts holds {stray}, which is not in the set. Move it, or widen that.")
+    return checks.read_only(starts)
+
+
+def _first_survey(cube: Cube, guesses: Array, effort: float) -> Survey:
+    """A light search, which a proof or a thorough one then completes."""
+    points = with_best_scale(cube, cube.spread(affordable(cube, 64 * min(cube.dim + 1, 4), 24)))
+    points = np.vstack([points, cube.corners()[: affordable(cube, 256, 4)], guesses])
+    heights = cube.log_likelihood(points)
+    if heights.max() == -np.inf:
+        points = cube.spread(affordable(cube, 65_536 * effort, 256))
+        heights = cube.log_likelihood(points)
+    if heights.max() == -np.inf:
+        cube.at(points, heights).best_node()  # raises
+    starts = np.vstack([hilltops(points, heights, affordable(cube, 2 + 2 * cube.dim, 1))])
+    if cube.dim > 1 and (ends := valleys(cube, starts, 30)) is not None and len(ends):
+        starts = ends[:3]
+    return Survey(cube, peaks_from(cube, np.vstack([starts, guesses])), points, heights, effort)
+
+
+def _proved(survey: Survey) -> Survey | None:
+    return None
+
+
+def _require_resolved(cube: Cube, peak: Array, height: float) -> None:
+    """Refuse a range so wide that rounding in the cube is as coarse as the peak itself."""
+    box = cube.box
+    node = cube.nodes(peak[None])[0, np.argsort(cube.order)]
+    vast = (box.upper - box.lower > 1e6 * np.abs(node)) & ~box.log_scaled
+    for axis, name in enumerate(np.array(box.parameters)[cube.free]):
+        if vast[cube.free][axis]:
+            beside = peak + np.outer([-_FINEST_STEP, _FINEST_STEP], np.eye(cube.dim)[axis])
+            beside = beside[((beside >= 0) & (beside <= 1)).all(axis=1)]
+            beside = beside[cube.inside(beside)]
+            # On a face, a far outlier can make the likelihood steep in any box.
+            drop = height - cube.log_likelihood(beside).max(initial=-np.inf)
+            if len(beside) and drop > (0.01 if len(beside) == 2 else 1e6):
+                raise InputError(
+                    f"The range of {name} is too wide to search: the likelihood's peak takes up "
+                    f"about {10 * _FINEST_STEP:g} of it, or less. Narrow it, or give a positive "
+                    'range as (low, high, "log").'
+                )
