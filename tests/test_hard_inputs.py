@@ -148,7 +148,10 @@ def test_a_very_wide_range_gives_the_textbook_interval():
 
 
 def test_a_far_outlier_is_not_blamed_on_the_range():
-    result = ConformityMinimax(MEAN, lf.Box(mu=(0, 5))).estimate([*Y, -1e13])
+    box, y = lf.Box(mu=(0, 5)), [*Y, -1e13]
+    with pytest.raises(lf.ContradictionError, match="times as large as the noise allows"):
+        ConformityMinimax(MEAN, box).estimate(y)
+    result = ConformityMinimax(MEAN, box, lf.create("likelihood", ratio=0.5)).estimate(y)
     assert result.value == pytest.approx(0, abs=1e-2)
 
 

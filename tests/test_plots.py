@@ -348,14 +348,14 @@ def test_a_problem_file_is_drawn(name, tmp_path):
     assert (tmp_path / "a.svg").read_text(encoding="utf-8").count('id="legend_') >= 2
 
 
-@pytest.mark.parametrize(("points", "shaded"), [(101, True), (5, False)])
-def test_a_state_gets_a_band_where_the_grid_allows_one(points, shaded, ax):
+@pytest.mark.parametrize("points", [101, 5])
+def test_a_state_gets_a_band_on_any_grid(points, ax):
     model = StateSpace(transition=1.0, process_std=1.0, noise_std="s")
     estimator = ConformityMinimax(model, lf.Box(s=(0.5, 6)).grid(points), HALF, target="state")
     result = estimator.estimate(Y)
     result.panels(estimator, Y)[0](ax)
     np.testing.assert_array_equal(line(ax, "estimate")[1], result.value)
-    assert ("95% band" in ax.get_legend_handles_labels()[1]) == shaded
+    assert "95% band" in ax.get_legend_handles_labels()[1]
 
 
 def test_the_command_needs_no_display_and_loads_matplotlib_only_to_draw(tmp_path):

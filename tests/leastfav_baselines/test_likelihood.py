@@ -102,7 +102,7 @@ def test_built_by_name_pickled_and_stored(name):
         (lambda: Bayes(Normal(), BOX.grid(2), [1, 2]), "each of the 4 nodes"),
         (lambda: Bayes(Normal(), BOX.grid(2), [1, 1, 1, -1]), "prior must be nonnegative"),
         (lambda: Bayes(Normal(), BOX.grid(2), target="nu"), "Unknown target 'nu'"),
-        (lambda: MaximumLikelihood(Normal(), lf.Ball(1)), "Or pass a Box"),
+        (lambda: MaximumLikelihood(Normal(), lf.Ball(1)), "such as Box"),
         (lambda: MaximumLikelihood(Uniform(), BOX), "exactly the model's names"),
         (lambda: MaximumLikelihood(lf.LinearModel(1), BOX), "needs a ParametricModel"),
         (lambda: MaximumLikelihood(Uniform(), lf.FiniteSet(top=1)).estimate(2), "contradict"),

@@ -13,6 +13,7 @@ from leastfav import checks
 from leastfav.checks import Array, Labels, Mask, Seed
 from leastfav.core.parts import Part
 from leastfav.inputs.errors import InputError, LimitError, MissingAbilityError, unknown_name
+from leastfav.registry.requirements import installed_with
 
 MAX_NODES = 20_000_000
 MAX_DRAWS = 2**22
@@ -326,10 +327,7 @@ class Ball(UncertaintySet):
 
     def bounding_box(self) -> Box:
         if self.center is None or not self.parameters:
-            raise MissingAbilityError(
-                "A Ball is a set of parameters only if its center names them, as in "
-                "Ball(1, center={'a': 0, 'b': 2}). Or pass a Box."
-            )
+            raise _no_parameters("its center needs names, as in Ball(1, center={'a': 0, 'b': 2})")
         ranges = zip(self.center - self.radius, self.center + self.radius, strict=True)
         return Box(**dict(zip(self.parameters, ranges, strict=True)))
 
@@ -344,16 +342,12 @@ class Ball(UncertaintySet):
 
 def bounds_of(uncertainty: Any) -> Box:
     """The bounding box of any set of parameters, as a plain `Box` in the order of the set's."""
-    example = "Box(mu=(-3, 3)) or FiniteSet(mu=[0, 1])"
-    if isinstance(uncertainty, type) or not hasattr(uncertainty, "contains"):
-        checks.instance_of(uncertainty, "uncertainty", UncertaintySet, example)
     kind = type(uncertainty).__name__
-    for needed in "parameters", "sample", "bounding_box":
+    if isinstance(uncertainty, type):
+        raise _no_parameters(f"the class needs its arguments, as in {uncertainty.__name__}(...)")
+    for needed in "contains", "parameters", "sample", "bounding_box":
         if not hasattr(uncertainty, needed):
-            raise MissingAbilityError(
-                f"uncertainty must be a set of parameters, such as {example}. "
-                f"To be one, {kind} needs {needed}."
-            )
+            raise _no_parameters(f"{kind} needs {needed}")
     box, names = uncertainty.bounding_box(), tuple(uncertainty.parameters)
     if not isinstance(box, Box) or sorted(box.parameters) != sorted(names):
         raise InputError(f"{kind}.bounding_box must return a Box of {names}, not {box!r}.")
@@ -368,6 +362,13 @@ def members_among(uncertainty: Any, points: Array) -> Mask:
         if np.shape(inside := uncertainty.contains(checks.read_only(stack))) == (len(stack),):
             return np.array(inside[: len(points)], dtype=bool)
     return np.array([np.all(uncertainty.contains(point)) for point in points.copy()], dtype=bool)
+
+
+def _no_parameters(lack: str) -> InputError:
+    return MissingAbilityError(
+        f"uncertainty must be a set of parameters, such as Box(mu=(-3, 3)). To be one, {lack}. "
+        f"Installed components that are one: {', '.join(installed_with(Box, FiniteSet))}."
+    )
 
 
 def _as_condition(given: Any, parameters: Sequence[str]) -> Part:

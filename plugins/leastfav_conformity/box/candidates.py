@@ -176,7 +176,7 @@ def _surrounded(survey: toolkit.Survey) -> toolkit.Survey:
 
 def _around_peaks(survey: toolkit.Survey, per_axis: int) -> Array:
     """The members on rays along the axes of the highest peaks, and in a cloud around each."""
-    peaks, dim = survey.peaks.take(survey.peaks.values > survey.best - 25), survey.cube.dim
+    peaks, dim = survey.peaks.take(survey.peaks.values >= survey.best - 25), survey.cube.dim
     lengths = np.array([0.1, 1, 2, 3, 5])
     rays = (np.append(lengths, -lengths)[:, None, None] * np.eye(dim)).reshape(10 * dim, dim)
     cloud = 1.5 * np.random.default_rng(per_axis).standard_normal((per_axis * dim, dim))

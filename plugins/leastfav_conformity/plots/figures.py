@@ -150,9 +150,10 @@ def _varying(where: lf.UncertaintySet) -> list[str]:
 
 
 def _result(estimator: ConformityMinimax, y: Any, result: Any) -> ConformityEstimate:
-    lf.checks.instance_of(
-        estimator, "estimator", ConformityMinimax, "ConformityMinimax(model, box)"
-    )
+    if not isinstance(estimator, ConformityMinimax):
+        raise lf.InputError(
+            f"estimator must be a ConformityMinimax, not {type(estimator).__name__}."
+        )
     if result is None:
         return estimator.estimate(y)
     lf.checks.instance_of(result, "result", ConformityEstimate, "estimator.estimate(y)")

@@ -19,7 +19,7 @@ from leastfav.testing.laws import statistics
 from leastfav.testing.laws.adversary import beating_prior
 from leastfav.testing.outcomes import Skip, Violation
 from leastfav.testing.scenarios import Scenario
-from leastfav.toolkit.search.survey import maximize_likelihood
+from leastfav.toolkit.search.maximum import maximize_likelihood
 
 
 @for_all_cases
@@ -84,7 +84,7 @@ def _scope(exam: Any, y: Array) -> tuple[Evaluation, list[Constraint]]:
 
     if experiment.listed_nodes is not None:
         return on(experiment.listed_nodes)
-    fit = maximize_likelihood(experiment.model, y, experiment.uncertainty).evaluation
+    fit = maximize_likelihood(experiment.model, y, experiment.uncertainty)
     best, rng = fit.nodes[fit.best_node()], exam.rng("scope")
     outer = experiment.outer_nodes(400, rng)
     inner = best + (outer - best) * rng.random((len(outer), 1)) ** 2

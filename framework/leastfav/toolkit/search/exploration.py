@@ -31,7 +31,7 @@ def explore(survey: Survey) -> Survey:
         if rough or not len(scanned):
             survey = _spread(survey, count, skip, descend=not len(scanned))
             skip, count = skip + count, min(2 * count, 8192)
-        near = survey.peaks.values > survey.best - _relevant_depth(cube)
+        near = survey.peaks.values >= _floor(survey)
         leaders = survey.peaks.points[near][:8]
         leaders = leaders[~(leaders[:, None] == scanned).all(axis=2).any(axis=1)][:3]
         scanned = np.vstack([scanned, leaders])
@@ -50,9 +50,9 @@ def explore(survey: Survey) -> Survey:
     return survey.changed(settled=resolved and quiet > rough)
 
 
-def _relevant_depth(cube: Cube) -> float:
-    """A little more than the drop in log L that a test at 99.9% allows."""
-    return 6 + 1.2 * cube.dim
+def _floor(survey: Survey) -> float:
+    """A little below the level of a test at 99.9%."""
+    return survey.best - 6 - 1.2 * survey.cube.dim - 2e-9 * abs(survey.best)
 
 
 def _worth(survey: Survey, heights: Array) -> int:
@@ -117,8 +117,8 @@ def _has_new_basin(survey: Survey, before: Survey) -> bool:
     """Whether a peak near the top has appeared that is higher than the others, or beyond them."""
     if survey.best > before.best + 0.01 + 1e-9 * abs(before.best):
         return True
-    floor = survey.best - _relevant_depth(survey.cube)
-    new, old = (s.peaks.take(s.peaks.values > floor) for s in (survey, before))
+    floor = _floor(survey)
+    new, old = (s.peaks.take(s.peaks.values >= floor) for s in (survey, before))
     widths = np.linalg.norm(old.axes, axis=2)
     low, high = (old.points - widths).min(axis=0), (old.points + widths).max(axis=0)
     beyond = ((new.points < low) | (new.points > high)).any(axis=1)

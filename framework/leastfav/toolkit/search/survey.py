@@ -115,7 +115,7 @@ class Survey(Evaluation):
         """Importance sampling around the peaks. It is unbiased, which Markov's inequality needs."""
         cube, peaks = self.cube, self.peaks
         rng = np.random.default_rng(0)
-        high = (peaks.values > peaks.values[0] - 10).nonzero()[0][:8]
+        high = (peaks.values >= peaks.values[0] - 10).nonzero()[0][:8]
         bumps = [(peaks.points[i], wide * peaks.axes[i]) for i in high for wide in _WIDENINGS]
         if not cube.is_box:
             centered = cube.members - cube.members.mean(axis=0)
