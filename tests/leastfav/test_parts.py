@@ -60,7 +60,7 @@ def test_any_function_gives_what_it_gives_node_by_node(function):
 
 def test_elementwise_functions_are_not_called_per_node():
     calls = []
-    toolkit.evaluate_batched(lambda a: calls.append(a) or np.exp(a * X), [np.arange(1000.0)])
+    toolkit.evaluate_batched(lambda a: calls.append(a) or np.sin(a * X), [np.arange(1000.0)])
     assert len(calls) == 2
 
 

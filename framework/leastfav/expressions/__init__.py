@@ -1,1 +1,1 @@
-"""Users' functions of parameters, evaluated at many values at once."""
+"""Users' NumPy functions as expression graphs, for batching, linearity and enclosures."""

@@ -1,20 +1,24 @@
 """Evaluate a function written for single parameter values at many nodes.
 
-The function is first called on stand-ins that hide the node axis and allow nothing but
-elementwise arithmetic. Whatever could mix nodes (a reduction, a branch, a conversion) raises, and
-the function is then called node by node. So the fast route cannot give a different answer.
+Its graph is evaluated for all nodes at once and compared with a real call. If the function cannot
+be traced, or the two differ, it is called node by node.
 """
 
+import contextlib
+import math
 from collections.abc import Callable, Sequence
-from typing import Any, NoReturn
+from typing import Any
 
 import numpy as np
-from numpy.lib.mixins import NDArrayOperatorsMixin
-from numpy.typing import NDArray
 
 from leastfav import checks
 from leastfav.checks import Array
+from leastfav.expressions.graph import JOIN, PARAMETER, REDUCE, TAKE, Node, ancestors
+from leastfav.expressions.tracing import trace
 from leastfav.inputs.errors import InputError, LeastfavError
+
+_CELLS = 131_072
+"""The most numbers in one intermediate result, unless a single node needs more."""
 
 
 def evaluate_batched(
@@ -27,78 +31,90 @@ def evaluate_batched(
     >>> evaluate_batched(lambda a: np.max([a, 1.5]), [np.array([1., 2.])]).tolist()
     [1.5, 2.0]
     """
+    count = len(columns[0])
     with np.errstate(all="ignore"):
-        try:
-            answer = _unwrap(function(*map(_Batch, columns)), len(columns[0]))
-            # The probe catches code that tests its argument's type, or swallows the refusal.
-            probe = np.asarray(function(*(column[-1] for column in columns)), dtype=float)
-            if answer.shape[1:] == probe.shape and (
-                (answer[-1] == probe).all()
-                or np.allclose(answer[-1], probe, rtol=1e-9, atol=0, equal_nan=True)
-            ):
+        if count <= 6:
+            return _node_by_node(function, zip(*columns, strict=True), name)
+        with contextlib.suppress(Exception):  # it will recur, with its own message, in the loop
+            # Past this many operations, recording them costs more than the loop.
+            root = trace(function, (column[0] for column in columns), 200 + 2 * count)
+            faults: list[Any] = []
+            with np.errstate(all="call", under="ignore", call=lambda *fault: faults.append(fault)):
+                answer = checks.as_floats(evaluate_graph(root, columns), "answer")
+            # A function may catch a floating-point error, so a node that has one is tried too.
+            rows = [-1]
+            if faults:
+                rows += np.flatnonzero(~np.isfinite(answer.reshape(count, -1).sum(1)))[:1].tolist()
+            if all(_same(answer[i], function(*(column[i] for column in columns))) for i in rows):
                 return answer
-        except Exception:  # any failure here will recur, with its own message, in the loop
-            pass
-        return _node_by_node(function, columns, name)
+        distinct, repeats = np.unique(np.column_stack(columns), axis=0, return_inverse=True)
+        return _node_by_node(function, distinct, name)[repeats.ravel()]
 
 
-def _node_by_node(function: Callable[..., Any], columns: Sequence[Array], name: str) -> Array:
-    distinct, repeats = np.unique(np.column_stack(columns), axis=0, return_inverse=True)
+def evaluate_graph(root: Any, columns: Sequence[Array]) -> Any:
+    """The value (M, ...) of a node or a constant, with one column for each parameter."""
+    count = len(columns[0])
+    if type(root) is not Node:
+        return np.broadcast_to(root, (count, *np.shape(root)))
+    nodes = ancestors(root)
+    step = max(_CELLS // max(1, *(math.prod(node.shape) for node in nodes)), 1)
+    if step >= count:
+        return _evaluate(nodes, columns)
+    parts = [_evaluate(nodes, [c[i : i + step] for c in columns]) for i in range(0, count, step)]
+    return np.concatenate(parts)
+
+
+def _evaluate(nodes: list[Node], columns: Sequence[Array]) -> Any:
+    count = len(columns[0])
+    last_use = {arg: node for node in nodes for arg in node.args if type(arg) is Node}
+    values: dict[Node, Any] = {}
+
+    def aligned(arg: Node, ndim: int) -> Any:
+        return values[arg].reshape(count, *[1] * (ndim - len(arg.shape)), *arg.shape)
+
+    def flat(arg: Any) -> Any:
+        if type(arg) is Node:
+            return values[arg].reshape(count, -1)
+        return np.broadcast_to(np.ravel(arg), (count, np.size(arg)))
+
+    for node in nodes:
+        if node.op is PARAMETER:
+            value = columns[node.detail]
+        elif node.op is TAKE:
+            value = flat(node.args[0]).take(node.detail, axis=1)
+        elif node.op is JOIN:
+            value = np.concatenate([flat(arg) for arg in node.args], axis=1)
+        elif node.op is REDUCE:
+            value = node.detail.reduce(values[node.args[0]], axis=-1)
+        else:
+            ndim = len(node.shape)
+            value = node.op(*[aligned(a, ndim) if type(a) is Node else a for a in node.args])
+        values[node] = value
+        for arg in node.args:
+            if type(arg) is Node and last_use[arg] is node:
+                values.pop(arg, None)
+    return value
+
+
+def _same(traced: Array, real: Any) -> bool:
+    real = np.asarray(real, dtype=float)
+    return traced.shape == real.shape and bool(
+        (traced == real).all() or np.allclose(traced, real, rtol=1e-9, atol=0, equal_nan=True)
+    )
+
+
+def _node_by_node(function: Callable[..., Any], nodes: Any, name: str) -> Array:
     answers = []
-    for node in distinct:
+    for node in nodes:
         try:
-            answers.append(function(*node))
+            answer = function(*node)
         except LeastfavError:
             raise
         except Exception as error:
             raise InputError(
-                f"{name} raised {error!r} for the parameter values {node.tolist()}. "
+                f"{name} raised {error!r} for the parameter values {np.array(node).tolist()}. "
                 "Correct it, or leave those values out of the set."
             ) from error
-    return checks.as_floats(answers, f"The results of {name}")[repeats.ravel()]
-
-
-def _unwrap(answer: Any, count: int) -> Array:
-    if isinstance(answer, _Batch):
-        return checks.as_floats(answer.batch, "answer")
-    if isinstance(answer, list | tuple):
-        return np.stack([_unwrap(item, count) for item in answer], axis=1)
-    constant = checks.as_floats(answer, "answer")
-    return np.broadcast_to(constant, (count, *constant.shape))
-
-
-def _elementwise(operation: Callable[..., Any], operands: Sequence[Any]) -> "_Batch":
-    arrays = [x.batch if isinstance(x, _Batch) else np.asarray(x)[None] for x in operands]
-    ndim = max(array.ndim for array in arrays)
-    # Size-one constants go in as scalars, which keeps NumPy's fast paths such as x ** 2.
-    aligned = [
-        operand
-        if np.isscalar(operand)
-        else array.reshape(len(array), *[1] * (ndim - array.ndim), *array.shape[1:])
-        for operand, array in zip(operands, arrays, strict=True)
-    ]
-    return _Batch(operation(*aligned))
-
-
-class _Batch(NDArrayOperatorsMixin):
-    """One value per node, posing as a single value."""
-
-    __slots__ = ("batch",)
-
-    def __init__(self, batch: NDArray[Any]) -> None:
-        self.batch = batch
-
-    def __array_ufunc__(self, ufunc: np.ufunc, method: str, *operands: Any, **options: Any) -> Any:
-        if method != "__call__" or ufunc.signature or ufunc.nout != 1 or options:
-            return NotImplemented
-        return _elementwise(ufunc, operands)
-
-    def __array_function__(self, function: Any, types: Any, args: Any, kwargs: Any) -> Any:
-        if function in (np.where, np.clip) and len(args) == 3 and not kwargs:
-            return _elementwise(function, args)
-        return NotImplemented
-
-    def _refuse(self, *args: Any, **kwargs: Any) -> NoReturn:
-        raise TypeError("not an elementwise operation")
-
-    __array__ = __bool__ = _refuse
+        # A function may fill the same array again on its next call.
+        answers.append(answer.copy() if isinstance(answer, np.ndarray) else answer)
+    return checks.as_floats(answers, f"The results of {name}")

@@ -1,0 +1,165 @@
+"""The distributions of scipy.stats, called with stand-ins.
+
+They turn their arguments into arrays of floats, and offer no hook. So while a function that uses
+them is traced, their public methods are wrapped; calls with ordinary numbers pass straight through.
+"""
+
+import contextlib
+import functools
+import inspect
+import math
+import threading
+from collections.abc import Callable, Iterator
+from typing import Any
+
+import attrs
+import numpy as np
+from scipy import stats
+from scipy.special import betaln, gammaln, log_ndtr, xlog1py, xlogy
+
+from leastfav.expressions.graph import UntraceableError
+from leastfav.expressions.stand_ins import StandIn
+
+_LOG_SQRT_2PI = math.log(2 * math.pi) / 2
+_WRAPPING = threading.RLock()
+
+
+def _student(z: Any, df: Any) -> Any:
+    peak = gammaln((df + 1) / 2) - gammaln(df / 2) - np.log(df * np.pi) / 2
+    return peak - (df + 1) / 2 * np.log1p(z**2 / df)
+
+
+def _extreme_value(z: Any, c: Any) -> Any:
+    log_t = -z * log1p_ratio(-c * z)
+    return np.where(c * z < 1, (1 - c) * log_t - np.exp(log_t), -np.inf)
+
+
+def _pareto_tail(z: Any, c: Any) -> Any:
+    return np.where(c * z > -1, -z * log1p_ratio(c * z), -np.inf)
+
+
+def log1p_ratio(x: Any) -> Any:
+    """log(1 + x) / x, which is 1 at 0."""
+    if hasattr(x, "log1p_ratio"):
+        return x.log1p_ratio()
+    return np.where(x == 0, 1.0, np.log1p(x) / x)
+
+
+def _log_choose(n: Any, k: Any) -> Any:
+    return gammaln(n + 1) - gammaln(k + 1) - gammaln(n - k + 1)
+
+
+# For each family: where its support begins, and its log density, distribution function and
+# survival function there, in standard form and as far as they can be enclosed.
+_FAMILIES: dict[str, tuple[Any, ...]] = {
+    "norm": (None, lambda z: -(z**2) / 2 - _LOG_SQRT_2PI, log_ndtr, lambda z: log_ndtr(-z)),
+    "t": (None, _student),
+    "cauchy": (None, lambda z: _student(z, 1.0)),
+    "laplace": (None, lambda z: -np.abs(z) - math.log(2)),
+    "logistic": (
+        None,
+        lambda z: z - 2 * np.logaddexp(0, z),
+        lambda z: -np.logaddexp(0, -z),
+        lambda z: -np.logaddexp(0, z),
+    ),
+    "gumbel_r": (None, lambda z: -z - np.exp(-z), lambda z: -np.exp(-z)),
+    "gumbel_l": (None, lambda z: z - np.exp(z), None, lambda z: -np.exp(z)),
+    "genextreme": (None, _extreme_value),
+    "skewnorm": (None, lambda z, a: math.log(2) - z**2 / 2 - _LOG_SQRT_2PI + log_ndtr(a * z)),
+    "expon": (0, lambda z: -z, None, lambda z: -z),
+    "halfnorm": (0, lambda z: math.log(2) - z**2 / 2 - _LOG_SQRT_2PI),
+    "rayleigh": (0, lambda z: np.log(z) - z**2 / 2, None, lambda z: -(z**2) / 2),
+    "gamma": (0, lambda z, a: xlogy(a - 1, z) - z - gammaln(a)),
+    "invgamma": (0, lambda z, a: -(a + 1) * np.log(z) - 1 / z - gammaln(a)),
+    "chi2": (0, lambda z, df: xlogy(df / 2 - 1, z / 2) - z / 2 - gammaln(df / 2) - math.log(2)),
+    "weibull_min": (
+        0,
+        lambda z, c: np.log(c) + xlogy(c - 1, z) - z**c,
+        None,
+        lambda z, c: -(z**c),
+    ),
+    "lognorm": (
+        0,
+        lambda z, s: -((np.log(z) / s) ** 2) / 2 - np.log(z) - np.log(s) - _LOG_SQRT_2PI,
+        lambda z, s: log_ndtr(np.log(z) / s),
+        lambda z, s: log_ndtr(-np.log(z) / s),
+    ),
+    "fisk": (
+        0,
+        lambda z, c: np.log(c) + xlogy(c - 1, z) - 2 * np.logaddexp(0, c * np.log(z)),
+        lambda z, c: -np.logaddexp(0, -c * np.log(z)),
+        lambda z, c: -np.logaddexp(0, c * np.log(z)),
+    ),
+    "genpareto": (0, lambda z, c: (1 + c) * _pareto_tail(z, c), None, _pareto_tail),
+    "pareto": (1, lambda z, b: np.log(b) - (b + 1) * np.log(z), None, lambda z, b: -b * np.log(z)),
+    "beta": (0, lambda z, a, b: xlogy(a - 1, z) + xlog1py(b - 1, -z) - betaln(a, b)),
+    "poisson": (0, lambda k, mu: xlogy(k, mu) - mu - gammaln(k + 1)),
+    "bernoulli": (0, lambda k, p: xlogy(k, p) + xlog1py(1 - k, -p)),
+    "binom": (0, lambda k, n, p: _log_choose(n, k) + xlogy(k, p) + xlog1py(n - k, -p)),
+    "nbinom": (0, lambda k, n, p: _log_choose(n + k - 1, k) + n * np.log(p) + xlog1py(k, -p)),
+    "geom": (1, lambda k, p: np.log(p) + xlog1py(k - 1, -p)),
+}
+_METHODS = {"pdf": 0, "pmf": 0, "cdf": 1, "sf": 2}
+
+
+@attrs.frozen
+class Density:
+    """A method of a family, as an elementwise function of x, the shapes, loc and scale."""
+
+    family: Any
+    method: str
+
+    def __call__(self, *args: Any) -> Any:
+        return np.asarray(getattr(self.family, self.method)(*args))[()]
+
+    def formula(self, x: Any, *args: Any) -> Any:
+        """The same function, in elementary operations."""
+        which = _METHODS[self.method.removeprefix("log")]
+        start, *formulas = _FAMILIES.get(self.family.name, (None,))
+        standard = type(self.family) is type(getattr(stats, self.family.name, None))
+        if not standard or which >= len(formulas) or formulas[which] is None:
+            raise UntraceableError(f"it uses {self.family.name}.{self.method}")
+        loc, scale = (*args[self.family.numargs :], 1.0)[:2]
+        logs = formulas[which]((x - loc) / scale, *args[: self.family.numargs])
+        if which == 0:
+            logs = logs - np.log(scale)
+        if start is not None:
+            inside = x - loc >= (start * scale if start else 0)
+            logs = np.where(inside, logs, 0.0 if which == 2 else -np.inf)
+        return logs if self.method.startswith("log") else np.exp(logs)
+
+
+def _wrap(original: Callable[..., Any], name: str) -> Callable[..., Any]:
+    @functools.wraps(original)
+    def method(family: Any, *args: Any, **named: Any) -> Any:
+        stand_ins = [arg for arg in (*args, *named.values()) if isinstance(arg, StandIn)]
+        if not stand_ins:
+            return original(family, *args, **named)
+        discrete = isinstance(family, stats.rv_discrete)
+        required = ["k" if discrete else "x", *(family.shapes or "").replace(",", " ").split()]
+        defaults = {"loc": 0} if discrete else {"loc": 0.0, "scale": 1.0}
+        kind = inspect.Parameter.POSITIONAL_OR_KEYWORD
+        arguments = [inspect.Parameter(argument, kind) for argument in (*required, *defaults)]
+        given = inspect.Signature(arguments).bind_partial(*args, **named).arguments
+        values = [(defaults | given)[argument.name] for argument in arguments]
+        return stand_ins[0].recording.apply(Density(family, name), *values)
+
+    return method
+
+
+@contextlib.contextmanager
+def accepting_stand_ins() -> Iterator[None]:
+    with _WRAPPING:
+        originals = [
+            (kind, name, vars(kind)[name])
+            for kind in (stats.rv_continuous, stats.rv_discrete)
+            for name in (*_METHODS, *(f"log{name}" for name in _METHODS))
+            if name in vars(kind)
+        ]
+        try:
+            for kind, name, original in originals:
+                setattr(kind, name, _wrap(original, name))
+            yield
+        finally:
+            for kind, name, original in originals:
+                setattr(kind, name, original)

@@ -1,0 +1,304 @@
+"""Stand-ins for parameters, which record in a graph what NumPy is asked to do with them.
+
+Each carries the value that it has at one example, which gives it its shape and type. The value
+never reaches the user's code: a branch or a conversion is refused, and the refusal is remembered,
+so that code which catches it is not taken to have been traced.
+"""
+
+import functools
+from collections.abc import Callable, Iterator
+from typing import Any, NoReturn
+
+import numpy as np
+from numpy.lib.mixins import NDArrayOperatorsMixin
+
+from leastfav.expressions.graph import JOIN, REDUCE, TAKE, Node, UntraceableError
+
+
+class Recording:
+    """The state of one call with stand-ins."""
+
+    def __init__(self, max_nodes: int) -> None:
+        self.nodes_left, self.open = max_nodes, True
+        self.refusal: str | None = None
+
+    def refuse(self, what: str) -> NoReturn:
+        self.refusal = self.refusal or what
+        raise UntraceableError(what)
+
+    def add(self, op: Any, args: Any, value: Any, detail: Any = None) -> "StandIn":
+        self.nodes_left -= 1
+        if self.nodes_left < 0:
+            self.refuse("it takes too many operations")
+        node = Node(op, args, value.shape, value.dtype.kind, detail)
+        return (_ArrayStandIn if value.shape else StandIn)(self, node, value)
+
+    def read(self, given: Any) -> tuple[Any, Any]:
+        """An operand as a node or a constant, and its value."""
+        if isinstance(given, StandIn):
+            if given.recording is self:
+                return given.node, given.value
+            if given.recording.open:
+                given.recording.refuse("it is traced inside another traced function")
+            given = given.value
+        if type(given) in (float, int, np.float64):
+            return given, given
+        if isinstance(given, list | tuple) and any(map(_holds_stand_ins, given)):
+            return self.read(self.rearrange(np.stack, given))
+        array = np.asarray(given)
+        if array.dtype == object:
+            if not any(isinstance(entry, StandIn) for entry in array.flat):
+                self.refuse("it computes with objects that are not numbers")
+            return self.read(take(self.join(list(array.flat)), _positions(array)))
+        array = array.copy() if array.flags.writeable else array  # the caller may reuse it
+        return array, array
+
+    def apply(self, function: Callable[..., Any], *operands: Any) -> "StandIn":
+        """Record an elementwise function."""
+        args, values = zip(*map(self.read, operands), strict=True)
+        return self.add(function, args, function(*values))
+
+    def join(self, operands: Any) -> "StandIn":
+        args, values = zip(*map(self.read, operands), strict=True)
+        return self.add(JOIN, args, np.concatenate(values, axis=None))
+
+    def rearrange(self, function: Any, operands: Any, *args: Any, **options: Any) -> "StandIn":
+        """Record a function that only moves the entries of a sequence of arrays."""
+        parts, values = zip(*map(self.read, operands), strict=True)
+        positions, count = [], 0
+        for value in map(np.asarray, values):
+            positions.append(count + _positions(value))
+            count += value.size
+        joined = self.add(JOIN, parts, np.concatenate(values, axis=None))
+        return take(joined, function(positions, *args, **options))
+
+
+def _refusing(name: str, what: str) -> Any:
+    def method(self: "StandIn", *args: Any) -> Any:
+        if not self.recording.open:  # the function kept it, and has met it again
+            return getattr(self.value, name)(*args)
+        self.recording.refuse(what)
+
+    return method
+
+
+class StandIn(NDArrayOperatorsMixin):
+    """A number that depends on the parameters."""
+
+    __slots__ = ("node", "recording", "shared", "value")
+    __pandas_priority__ = 5000
+
+    def __init__(self, recording: Recording, node: Node, value: Any) -> None:
+        self.recording, self.node, self.value = recording, node, value
+        self.shared = False
+        """Whether, as a real array, it might share memory with another."""
+
+    @property  # type: ignore[misc]
+    def __class__(self) -> Any:
+        """Code that tests its argument's type takes the branch that it takes for real values."""
+        return type(self.value)
+
+    def __array_ufunc__(self, ufunc: Any, method: str, *operands: Any, **options: Any) -> Any:
+        recording = self.recording
+        (out,) = options.pop("out", (None,))[:1]
+        if not recording.open:
+            return getattr(ufunc, method)(*map(_value, operands), **options)
+        if method == "reduce":
+            return _reduce(ufunc, *operands, **{"axis": 0, **options})
+        if method != "__call__" or options or ufunc.nout != 1:
+            recording.refuse(f"it uses {ufunc.__name__} in a way that is not elementwise")
+        if ufunc is np.matmul:
+            result = _dot(*operands)
+        elif ufunc.signature:
+            recording.refuse(f"it uses {ufunc.__name__}")
+        else:
+            result = recording.apply(ufunc, *operands)
+        if type(out) is _ArrayStandIn:
+            out[...] = result
+            return out
+        if out is not None and out is not operands[0]:
+            recording.refuse("it writes into an array of numbers")
+        return result
+
+    def __array_function__(self, function: Any, types: Any, args: Any, kwargs: Any) -> Any:
+        if not self.recording.open:
+            return function(*map(_value, args), **kwargs)
+        try:
+            if function in _ELEMENTWISE and len(args) == _ELEMENTWISE[function] and not kwargs:
+                return self.recording.apply(function, *args)
+            if function in _JOINS:
+                return self.recording.rearrange(function, *args, **kwargs)
+            if function in _MOVES:
+                return _view(args[0], function(_positions(args[0].value), *args[1:], **kwargs))
+            if function in _ABOUT_SHAPE:
+                return function(args[0].value, *args[1:], **kwargs)
+            return _ROUTINES[function](*args, **kwargs)
+        except (AttributeError, KeyError, TypeError):
+            self.recording.refuse(f"it uses numpy.{function.__name__}")
+
+    def __getattr__(self, name: str) -> Any:
+        if name in ("shape", "ndim", "size", "dtype"):
+            return getattr(self.value, name)
+        if name == "T":
+            return np.transpose(self)
+        if name in _METHODS or isinstance(vars(np).get(name), np.ufunc):
+            return functools.partial(getattr(np, name), self)  # as arrays of objects call them
+        if name.startswith("__") or not hasattr(self.value, name):
+            raise AttributeError(name)
+        self.recording.refuse(f"it uses .{name}")
+
+    def reshape(self, *shape: Any) -> Any:
+        return _view(self, _positions(self.value).reshape(*shape))
+
+    def astype(self, dtype: Any) -> Any:
+        if np.dtype(dtype) != float and self.node.kind != "b":
+            self.recording.refuse("it converts a parameter to another type")
+        return self * np.ones((), dtype)
+
+    __bool__ = _refusing("__bool__", "it branches on a parameter; use numpy.where")
+    __float__ = _refusing("__float__", "it converts a parameter to a float, as `math` does")
+    __int__ = _refusing("__int__", "it converts a parameter to an integer")
+    __round__ = _refusing("__round__", "it rounds a parameter")
+    __hash__ = _refusing("__hash__", "it uses a parameter as a key")
+    __str__ = _refusing("__str__", "it turns a parameter into text")
+    __repr__ = _refusing("__repr__", "it turns a parameter into text")
+    __format__ = _refusing("__format__", "it turns a parameter into text")
+    __reduce_ex__ = _refusing("__reduce_ex__", "it copies or pickles a parameter")
+
+
+class _ArrayStandIn(StandIn):
+    """Only arrays have a length, or NumPy would take a number for a sequence."""
+
+    __slots__ = ()
+
+    def __len__(self) -> int:
+        return len(self.value)
+
+    def __iter__(self) -> Iterator[StandIn]:
+        return (_view(self, row) for row in _positions(self.value))
+
+    def __getitem__(self, key: Any) -> StandIn:
+        return _view(self, self._chosen(key))
+
+    def __setitem__(self, key: Any, entries: Any) -> None:
+        if self.shared:
+            self.recording.refuse("it changes an array of which it has taken a view")
+        positions = _positions(self.value)
+        joined = self.recording.join([self, entries])
+        new = _positions(np.asarray(self.recording.read(entries)[1]))
+        positions.reshape(-1)[self._chosen(key)] = positions.size + new
+        same = key is ... and isinstance(entries, StandIn) and entries.shape == self.shape
+        changed = entries if same else take(joined, positions)
+        if changed.node.kind != self.node.kind:
+            self.recording.refuse("it changes the type of an array's entries")
+        self.node, self.value = changed.node, changed.value
+
+    def _chosen(self, key: Any) -> Any:
+        if _holds_stand_ins(key):
+            self.recording.refuse("it indexes by a parameter; use numpy.where")
+        return _positions(self.value)[key]
+
+
+def take(source: StandIn, positions: Any) -> StandIn:
+    positions = np.asarray(positions)
+    return source.recording.add(TAKE, (source.node,), np.ravel(source.value)[positions], positions)
+
+
+def _view(source: StandIn, positions: Any) -> StandIn:
+    view = take(source, positions)
+    if view.shape:
+        source.shared = view.shared = True
+    return view
+
+
+def _positions(value: Any) -> Any:
+    return np.arange(value.size).reshape(value.shape)
+
+
+def _value(given: Any) -> Any:
+    return given.value if isinstance(given, StandIn) else given
+
+
+def _holds_stand_ins(given: Any) -> bool:
+    if isinstance(given, StandIn):
+        return True
+    return isinstance(given, list | tuple) and any(map(_holds_stand_ins, given))
+
+
+def _reduce(ufunc: Any, a: StandIn, axis: Any = None, keepdims: bool = False, **rest: Any) -> Any:
+    if any(option is not None for option in rest.values()):
+        a.recording.refuse(f"it passes {', '.join(rest)} to a reduction")
+    value = ufunc.reduce(a.value, axis=axis, keepdims=keepdims)
+    if a.ndim != 1 or keepdims:
+        axes = range(a.ndim) if axis is None else np.atleast_1d(axis).tolist()
+        moved = np.moveaxis(_positions(a.value), axes, range(-len(axes), 0))
+        a = take(a, moved.reshape(*value.shape, -1))
+    return a.recording.add(REDUCE, (a.node,), value, ufunc)
+
+
+def _mean(a: Any, axis: Any = None, keepdims: bool = False) -> Any:
+    total = _reduce(np.add, a, axis, keepdims)
+    return total / (a.size // total.size)
+
+
+def _variance(a: Any, *, ddof: int = 0) -> Any:
+    return np.sum((a - _mean(a)) ** 2) / (a.size - ddof)
+
+
+def _dot(a: Any, b: Any) -> Any:
+    recording = (a if isinstance(a, StandIn) else b).recording
+    a, b = (_as_operand(recording, factor) for factor in (a, b))
+    if not (1 <= a.ndim <= 2 and 1 <= b.ndim <= 2) or a.shape[-1] != b.shape[0]:
+        recording.refuse("it multiplies arrays that are not matching vectors or matrices")
+    if b.ndim == 2:
+        a, b = _as_operand(recording, a)[..., None, :], b.T
+    return _reduce(np.add, recording.apply(np.multiply, a, b), -1)
+
+
+def _as_operand(recording: Recording, given: Any) -> Any:
+    """A private copy, of which views do no harm."""
+    node, value = recording.read(given)
+    kind = _ArrayStandIn if np.ndim(value) else StandIn
+    return kind(recording, node, value) if type(node) is Node else np.asarray(value)
+
+
+def _copy(a: StandIn) -> Any:
+    return _as_operand(a.recording, a)
+
+
+def _polyval(coefficients: Any, x: Any) -> Any:
+    return functools.reduce(lambda total, c: total * x + c, coefficients, np.zeros(np.shape(x)))
+
+
+def _select(conditions: Any, choices: Any, default: Any = 0) -> Any:
+    for condition, choice in reversed(list(zip(conditions, choices, strict=True))):
+        default = np.where(condition, choice, default)
+    return default
+
+
+_ELEMENTWISE: dict[Any, int] = {np.where: 3, np.clip: 3, np.sinc: 1, np.real: 1, np.imag: 1}
+_JOINS = {np.stack, np.concatenate, np.hstack, np.vstack, np.column_stack}
+_MOVES = {
+    *(np.reshape, np.ravel, np.transpose, np.squeeze, np.atleast_1d, np.atleast_2d, np.take),
+    *(np.broadcast_to, np.expand_dims, np.flip, np.roll, np.tile, np.repeat),
+}
+_ABOUT_SHAPE = {np.shape, np.ndim, np.size, np.zeros_like, np.ones_like}
+_ROUTINES: dict[Any, Callable[..., Any]] = {
+    np.sum: functools.partial(_reduce, np.add),
+    np.prod: functools.partial(_reduce, np.multiply),
+    np.max: functools.partial(_reduce, np.maximum),
+    np.min: functools.partial(_reduce, np.minimum),
+    np.all: functools.partial(_reduce, np.logical_and),
+    np.any: functools.partial(_reduce, np.logical_or),
+    np.mean: _mean,
+    np.var: _variance,
+    np.std: lambda a, *, ddof=0: np.sqrt(_variance(a, ddof=ddof)),
+    np.linalg.norm: lambda a: np.sqrt(np.sum(np.abs(a) ** 2)),
+    np.dot: _dot,
+    np.outer: lambda a, b: np.reshape(a, (-1, 1)) * np.ravel(b),
+    np.diff: lambda a: _copy(a)[..., 1:] - _copy(a)[..., :-1],
+    np.copy: _copy,
+    np.polyval: _polyval,
+    np.select: _select,
+}
+_METHODS = {function.__name__ for function in (*_ROUTINES, *_MOVES, np.clip)}

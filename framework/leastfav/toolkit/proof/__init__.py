@@ -1,0 +1,1 @@
+"""Proofs about the likelihood over a whole box, by enclosures and branch and bound."""

@@ -1,0 +1,183 @@
+"""Read minus a log-likelihood as a weighted sum of losses, so that their convexity can be used."""
+
+import math
+from collections.abc import Iterator
+from typing import Any, NamedTuple
+
+import attrs
+import numpy as np
+
+from leastfav.expressions.terms import Op, Term, scaled
+from leastfav.toolkit.proof._forms import ROUNDING
+from leastfav.toolkit.proof._relaxation import CONSTRAINT, PLAIN
+
+_CONVEX = Op.SQUARE, Op.ABS, Op.EXP, Op.SOFTPLUS, Op.LOG1P_SQUARE
+
+
+class Losses(NamedTuple):
+    """Σ weights × loss(term). A constraint has no loss, and requires weights × term ≥ 0."""
+
+    kind: int
+    term: Term
+    weights: Any
+
+
+class Scale(NamedTuple):
+    """A parameter s that makes the objective (the losses) / s^exponent + logs × log s."""
+
+    parameter: int
+    exponent: float
+    logs: float
+
+
+@attrs.frozen(eq=False)
+class Objective:
+    """The sum of ``losses`` and ``constant``, which is rounded down."""
+
+    losses: list[Losses]
+    constant: float
+    scale: Scale | None = None
+
+    @classmethod
+    def of(cls, term: Any, weights: Any) -> "Objective":
+        """Σ weights × term."""
+        merged: dict[Any, Any] = {}
+        constraints, constants = [], []
+        for part, weight in _summands(term, weights):
+            if not isinstance(part, Term):
+                constants.append((part * weight)[weight != 0])
+            elif weight is None:
+                constraints += constraints_of(part)
+            else:
+                weight = weight if part.size > 1 else np.array([math.fsum(weight)])
+                # Weights of one sign add with no cancellation.
+                key = part, bool(weight.min() >= 0), bool(weight.max() <= 0) or len(merged)
+                key = key[:2] if key[1] else key
+                merged[key] = merged.get(key, 0) + weight
+        losses = [_as_losses(key[0], weight) for key, weight in merged.items() if weight.any()]
+        terms = np.concatenate([np.zeros(1), *constants])
+        return cls(losses + constraints, math.fsum(terms) - 16 * ROUNDING * np.abs(terms).sum())
+
+    def with_scale(self, candidates: list[int]) -> "Objective":
+        """The same with a common scale taken out, if one of the parameters is one."""
+        for parameter in candidates:
+            losses, exponents, logs = [], set(), 0.0
+            for group in self.losses:
+                if group.kind == CONSTRAINT:
+                    losses.append(group)
+                    continue
+                is_log = group.kind == Op.LOG or (group.kind == PLAIN and group.term.op is Op.LOG)
+                inner = group.term.args[0] if is_log and group.kind == PLAIN else group.term
+                found = _without(inner, parameter)
+                if found is None or (is_log and isinstance(found[0], Term)):
+                    break
+                rest, power = found
+                if is_log and np.all(rest == 1):
+                    logs += power * group.weights.sum() * (1 if group.kind == PLAIN else -1)
+                    continue
+                if not isinstance(rest, Term):
+                    rest = inner.lift(rest)
+                if group.kind == PLAIN:
+                    inside = Objective.of(rest, group.weights)
+                    if inside.constant:
+                        break
+                    losses += inside.losses
+                elif group.kind in (Op.SQUARE, Op.ABS):
+                    losses.append(group._replace(term=rest))
+                else:
+                    break
+                exponents.add(-power * (2 if group.kind == Op.SQUARE else 1))
+            else:
+                if len(exponents) == 1 and logs * (exponent := exponents.pop()) > 0:
+                    return Objective(losses, self.constant, Scale(parameter, exponent, logs))
+        return self
+
+
+def constraints_of(condition: Term) -> list[Losses]:
+    """What follows from a condition's being true."""
+    if condition.op is Op.MULTIPLY and all(arg.op is not Op.CONSTANT for arg in condition.args):
+        return [group for arg in condition.args for group in constraints_of(arg)]
+    term = condition.args[0] if condition.op is Op.STEP else abs(condition) - 0.5
+    return [Losses(CONSTRAINT, term, np.ones(term.size))]
+
+
+def linear_parameters(terms: list[Term], count: int) -> set[int]:
+    """Some parameters in which ``terms`` are jointly affine, whatever the others are."""
+    curved: set[int] = set()
+    products, seen, pending = [], set(), list(terms)
+    while pending:
+        if (term := pending.pop()) not in seen:
+            seen.add(term)
+            pending += term.args
+            if term.op >= Op.WHERE:
+                curved |= term.args[0].parameters
+            elif term.op is Op.MULTIPLY:
+                products.append([arg.parameters for arg in term.args])
+    for a, b in products:
+        if a - curved and b - curved:
+            curved |= min(a - curved, b - curved, key=len)
+    return set(range(count)) - curved
+
+
+def _summands(term: Any, weights: Any) -> Iterator[tuple[Any, Any]]:
+    """Parts with their weights. A condition that the sum needs to be finite has None."""
+    if not isinstance(term, Term) or term.op is Op.CONSTANT:
+        yield np.broadcast_arrays(getattr(term, "detail", term), weights)
+        return
+    factor, rest = scaled(term)
+    if rest is not term and np.isfinite(factor).all():
+        yield from _summands(rest, weights * factor)
+    elif term.op is Op.ADD:
+        yield from _summands(term.args[0], weights)
+        yield from _summands(term.args[1], weights * term.detail)
+    elif term.op is Op.SUM:
+        yield from _summands(term.args[0], np.full(term.args[0].size, math.fsum(weights)))
+    elif term.op is Op.WHERE and term.args[0].op is Op.CONSTANT:
+        yield from _summands(term.args[1], weights * term.args[0].detail)
+        yield from _summands(term.args[2], weights * (1 - term.args[0].detail))
+    elif term.op is Op.WHERE and _is_infinite(term.args[2], weights):
+        yield np.where(weights != 0, term.args[0], 1.0), None
+        yield from _summands(term.args[1], weights)
+    elif term.op is Op.WHERE and _is_infinite(term.args[1], weights):
+        yield np.where(weights != 0, 1 - term.args[0], 1.0), None
+        yield from _summands(term.args[2], weights)
+    elif term.op is Op.LOG and term.args[0].op is Op.CONSTANT:
+        yield np.broadcast_arrays(np.log(term.args[0].detail), weights)
+    else:
+        yield term, weights
+
+
+def _is_infinite(term: Term, weights: Any) -> bool:
+    return term.op is Op.CONSTANT and bool(((term.detail * weights == np.inf) | (weights == 0)).all())
+
+
+def _as_losses(term: Term, weights: Any) -> Losses:
+    if term.op in _CONVEX and weights.min() >= 0:
+        return Losses(int(term.op), term.args[0], weights)
+    if term.op is Op.LOG and weights.max() <= 0:
+        return Losses(int(Op.LOG), term.args[0], -weights)
+    return Losses(PLAIN, term, weights)
+
+
+def _without(term: Term, parameter: int) -> tuple[Any, float] | None:
+    """rest and power, if the term is rest × parameter^power for a positive parameter."""
+    if parameter not in term.parameters:
+        return term.detail if term.op is Op.CONSTANT else term, 0.0
+    if term.op is Op.PARAMETER:
+        return np.ones(1), 1.0
+    parts = [_without(arg, parameter) for arg in term.args]
+    if None in parts:
+        return None
+    (a, power), (b, other) = parts[0], parts[-1]  # type: ignore[misc]
+    if term.op is Op.MULTIPLY:
+        return a * b, power + other
+    if term.op in (Op.POWER, Op.SQUARE):
+        exponent = 2 if term.op is Op.SQUARE else term.detail
+        return a**exponent, power * exponent
+    if term.op is Op.ABS:
+        return abs(a), power
+    if term.op is Op.SUM:
+        return a.sum() if a.size > 1 else a * term.args[0].size, power
+    if term.op is Op.ADD and power == other:
+        return a + b if term.detail > 0 else a - b, power
+    return None
