@@ -19,9 +19,24 @@ from scipy.special import betaln, gammaln, log_ndtr, xlog1py, xlogy
 
 from leastfav.expressions.graph import UntraceableError
 from leastfav.expressions.stand_ins import StandIn
+from leastfav.expressions.terms import Op, Term
 
 _LOG_SQRT_2PI = math.log(2 * math.pi) / 2
 _WRAPPING = threading.RLock()
+
+
+class _Log1pRatio:
+    """log(1 + x) / x, which is 1 at 0."""
+
+    def __call__(self, x: Any) -> Any:
+        if isinstance(x, Term):
+            return x.then(Op.LOG1P_RATIO)
+        return np.where(x == 0, 1.0, np.log1p(x) / x)[()]
+
+    formula = __call__
+
+
+LOG1P_RATIO = _Log1pRatio()
 
 
 def _student(z: Any, df: Any) -> Any:
@@ -29,20 +44,30 @@ def _student(z: Any, df: Any) -> Any:
     return peak - (df + 1) / 2 * np.log1p(z**2 / df)
 
 
+def _log1p_ratio(x: Any) -> Any:
+    return x.recording.apply(LOG1P_RATIO, x) if isinstance(x, StandIn) else LOG1P_RATIO(x)
+
+
 def _extreme_value(z: Any, c: Any) -> Any:
-    log_t = -z * log1p_ratio(-c * z)
+    log_t = -z * _log1p_ratio(-c * z)
     return np.where(c * z < 1, (1 - c) * log_t - np.exp(log_t), -np.inf)
 
 
-def _pareto_tail(z: Any, c: Any) -> Any:
-    return np.where(c * z > -1, -z * log1p_ratio(c * z), -np.inf)
+def _extreme_value_below(z: Any, c: Any) -> Any:
+    beyond = np.where(c > 0, 0.0, -np.inf)
+    return np.where(c * z < 1, -np.exp(-z * _log1p_ratio(-c * z)), beyond)
 
 
-def log1p_ratio(x: Any) -> Any:
-    """log(1 + x) / x, which is 1 at 0."""
-    if hasattr(x, "log1p_ratio"):
-        return x.log1p_ratio()
-    return np.where(x == 0, 1.0, np.log1p(x) / x)
+def _pareto_density(z: Any, c: Any) -> Any:
+    return np.where(c * z > -1, -(1 + c) * z * _log1p_ratio(c * z), -np.inf)
+
+
+def _pareto_above(z: Any, c: Any) -> Any:
+    return np.where(c * z > -1, -z * _log1p_ratio(c * z), -np.inf)
+
+
+def _inverse_gaussian(z: Any, mu: Any) -> Any:
+    return -_LOG_SQRT_2PI - 1.5 * np.log(z) - (z / mu - 1) ** 2 / (2 * z)
 
 
 def _log_choose(n: Any, k: Any) -> Any:
@@ -64,7 +89,7 @@ _FAMILIES: dict[str, tuple[Any, ...]] = {
     ),
     "gumbel_r": (None, lambda z: -z - np.exp(-z), lambda z: -np.exp(-z)),
     "gumbel_l": (None, lambda z: z - np.exp(z), None, lambda z: -np.exp(z)),
-    "genextreme": (None, _extreme_value),
+    "genextreme": (None, _extreme_value, _extreme_value_below),
     "skewnorm": (None, lambda z, a: math.log(2) - z**2 / 2 - _LOG_SQRT_2PI + log_ndtr(a * z)),
     "expon": (0, lambda z: -z, None, lambda z: -z),
     "halfnorm": (0, lambda z: math.log(2) - z**2 / 2 - _LOG_SQRT_2PI),
@@ -90,15 +115,19 @@ _FAMILIES: dict[str, tuple[Any, ...]] = {
         lambda z, c: -np.logaddexp(0, -c * np.log(z)),
         lambda z, c: -np.logaddexp(0, c * np.log(z)),
     ),
-    "genpareto": (0, lambda z, c: (1 + c) * _pareto_tail(z, c), None, _pareto_tail),
+    "genpareto": (0, _pareto_density, None, _pareto_above),
     "pareto": (1, lambda z, b: np.log(b) - (b + 1) * np.log(z), None, lambda z, b: -b * np.log(z)),
     "beta": (0, lambda z, a, b: xlogy(a - 1, z) + xlog1py(b - 1, -z) - betaln(a, b)),
+    "uniform": (0, lambda z: 0 * z),
+    "invgauss": (0, _inverse_gaussian),
     "poisson": (0, lambda k, mu: xlogy(k, mu) - mu - gammaln(k + 1)),
     "bernoulli": (0, lambda k, p: xlogy(k, p) + xlog1py(1 - k, -p)),
     "binom": (0, lambda k, n, p: _log_choose(n, k) + xlogy(k, p) + xlog1py(n - k, -p)),
     "nbinom": (0, lambda k, n, p: _log_choose(n + k - 1, k) + n * np.log(p) + xlog1py(k, -p)),
     "geom": (1, lambda k, p: np.log(p) + xlog1py(k - 1, -p)),
 }
+_ENDS: dict[str, Any] = dict.fromkeys(("beta", "uniform", "bernoulli"), lambda *shapes: 1)
+_ENDS["binom"] = lambda n, p: n
 _METHODS = {"pdf": 0, "pmf": 0, "cdf": 1, "sf": 2}
 
 
@@ -114,19 +143,33 @@ class Density:
 
     def formula(self, x: Any, *args: Any) -> Any:
         """The same function, in elementary operations."""
-        which = _METHODS[self.method.removeprefix("log")]
-        start, *formulas = _FAMILIES.get(self.family.name, (None,))
-        standard = type(self.family) is type(getattr(stats, self.family.name, None))
-        if not standard or which >= len(formulas) or formulas[which] is None:
+        if (formula := log_formula(self.family, self.method)) is None:
             raise UntraceableError(f"it uses {self.family.name}.{self.method}")
-        loc, scale = (*args[self.family.numargs :], 1.0)[:2]
-        logs = formulas[which]((x - loc) / scale, *args[: self.family.numargs])
+        return formula(x, *args) if self.method.startswith("log") else np.exp(formula(x, *args))
+
+
+def log_formula(family: Any, method: str) -> Callable[..., Any] | None:
+    which = _METHODS[method.removeprefix("log")]
+    start, *formulas = (*_FAMILIES.get(family.name, ()), None, None, None, None)[:4]
+    own, other = formulas[which], formulas[-which] if which else None
+    if type(family) is not type(getattr(stats, family.name, None)) or not (own or other):
+        return None
+
+    def formula(x: Any, *args: Any) -> Any:
+        shapes, (loc, scale) = args[: family.numargs], (*args[family.numargs :], 1.0)[:2]
+        logs = (own or other)((z := (x - loc) / scale), *shapes)
         if which == 0:
             logs = logs - np.log(scale)
+        elif own is None:
+            logs = np.where(logs < -0.7, np.log1p(-np.exp(logs)), np.log(-np.expm1(logs)))
+        if family.name in _ENDS:
+            logs = np.where(z <= _ENDS[family.name](*shapes), logs, -np.inf)
         if start is not None:
             inside = x - loc >= (start * scale if start else 0)
             logs = np.where(inside, logs, 0.0 if which == 2 else -np.inf)
-        return logs if self.method.startswith("log") else np.exp(logs)
+        return logs
+
+    return formula
 
 
 def _wrap(original: Callable[..., Any], name: str) -> Callable[..., Any]:

@@ -22,9 +22,12 @@ class Lowering:
 
     def __call__(self, root: Any) -> Any:
         """All entries of a node or constant, flattened. A term of size 1 stands for equal ones."""
+        return self.entry(root, np.arange(math.prod(shape_of(root))))
+
+    def entry(self, root: Any, positions: Any) -> Any:
         try:
             with np.errstate(all="ignore"):
-                return self._at(root, np.arange(math.prod(shape_of(root))))
+                return self._at(root, np.atleast_1d(positions))
         except RecursionError:
             raise UntraceableError("it nests too many operations") from None
 

@@ -67,9 +67,6 @@ class Term(NDArrayOperatorsMixin):
     def sum(self) -> "Term":
         return self if self.size == 1 else self.then(Op.SUM, size=1)
 
-    def log1p_ratio(self) -> "Term":
-        return self.then(Op.LOG1P_RATIO)
-
     def __array_ufunc__(self, ufunc: Any, method: str, *operands: Any, **options: Any) -> Any:
         return apply(ufunc, *operands)
 

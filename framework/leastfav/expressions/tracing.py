@@ -45,6 +45,16 @@ def is_affine(function: Callable[..., Any], count: int) -> bool:
     return bool(nodes) and all(map(is_linear, nodes))
 
 
+def log_formula(family: Any, method: str) -> Callable[..., Any] | None:
+    """A scipy.stats family's "logpdf", "logpmf", "logcdf" or "logsf" in plain NumPy, if known.
+
+    It takes x, the shapes, loc and any scale, as arrays or stand-ins, and does not check them.
+    """
+    from leastfav.expressions import densities
+
+    return densities.log_formula(family, method)
+
+
 def _record(function: Callable[..., Any], values: list[Any], max_nodes: int) -> Any:
     recording = Recording(max_nodes + len(values))
     try:

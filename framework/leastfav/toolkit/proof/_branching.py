@@ -70,6 +70,8 @@ def _gather(
         listed, count = groups[g, MONOMIALS], groups[g, MONOMIAL_COUNT]
         for i in range(first, first + groups[g, ENTRIES]):
             weight = weights[groups[g, WEIGHTS] + i - first]
+            if weight == 0:
+                continue
             sign = -1.0 if weight < 0 else 1.0
             lo = sign * memory[term + (LOW if weight > 0 else HIGH), i]
             hi = sign * memory[term + (HIGH if weight > 0 else LOW), i]
@@ -200,11 +202,11 @@ def _assign_blame(memory: Any, groups: Any, weights: Any, rows: Any, cap: float)
         kind, term, first = groups[g, LOSS], groups[g, TERM], groups[g, ENTRY]
         for i in range(first, first + groups[g, ENTRIES]):
             error = min(memory[term + ERROR, i], 1e100)
-            if kind == PLAIN:
-                cost = abs(weights[groups[g, WEIGHTS] + i - first]) * error
-                memory[term + FOR_ERROR, i] += min(cost, 1e3 * cap)
+            weight = abs(weights[groups[g, WEIGHTS] + i - first])
+            if kind == PLAIN or weight == 0:
+                memory[term + FOR_ERROR, i] += min(weight * error, 1e3 * cap)
                 continue
-            u, weight, lo, hi = rows[MULTIPLIER, row], rows[WEIGHT, row], rows[LEAST, row], rows[MOST, row]
+            u, lo, hi = rows[MULTIPLIER, row], rows[LEAST, row], rows[MOST, row]
             cost = abs(u) * error
             if kind == CONSTRAINT:
                 if memory[term + SIZE, i] == 0 and hi - 2 * error < lo:

@@ -49,12 +49,11 @@ class Objective:
             elif weight is None:
                 constraints += constraints_of(part)
             else:
-                weight = weight if part.size > 1 else np.array([math.fsum(weight)])
-                # Weights of one sign add with no cancellation.
-                key = part, bool(weight.min() >= 0), bool(weight.max() <= 0) or len(merged)
-                key = key[:2] if key[1] else key
-                merged[key] = merged.get(key, 0) + weight
-        losses = [_as_losses(key[0], weight) for key, weight in merged.items() if weight.any()]
+                for sign in (1, -1):  # weights of one sign add with no cancellation
+                    if (side := np.where(sign * weight > 0, weight, 0.0)).any():
+                        side = side if part.size > 1 else side.sum(keepdims=True)
+                        merged[part, sign] = merged.get((part, sign), 0) + side
+        losses = [_as_losses(part, weight) for (part, _), weight in merged.items()]
         terms = np.concatenate([np.zeros(1), *constants])
         return cls(losses + constraints, math.fsum(terms) - 16 * ROUNDING * np.abs(terms).sum())
 
