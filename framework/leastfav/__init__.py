@@ -7,6 +7,7 @@ from leastfav import checks, toolkit
 from leastfav.checks import Array
 from leastfav.core.abilities import (
     Cutoff,
+    Encloses,
     HasCdf,
     HasHiddenState,
     HasMeanAndStd,
@@ -61,6 +62,7 @@ __all__ = [
     "Convex",
     "Cutoff",
     "Design",
+    "Encloses",
     "Estimate",
     "Estimator",
     "Evaluation",

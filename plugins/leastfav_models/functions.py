@@ -3,11 +3,9 @@
 import functools
 import inspect
 from collections.abc import Callable, Collection
-from typing import Any, NoReturn, Self
+from typing import Any, Self
 
 import attrs
-import numpy as np
-from numpy.lib.mixins import NDArrayOperatorsMixin
 
 import leastfav as lf
 from leastfav import toolkit
@@ -65,17 +63,11 @@ class Function:
         return nodes.evaluate(self.on(data))
 
     def is_affine(self, data: Regressors) -> bool:
-        """Whether it does nothing with the parameters but add them and multiply them by data.
-
-        This is a proof, where trying values would miss a kink that lies elsewhere.
-        """
-        try:
-            with np.errstate(all="ignore"):
-                unknowns = dict.fromkeys(self.parameters, _Affine())
-                answer = call(self.function, data, **unknowns)
-        except Exception:  # whatever else it does to them raises, in a way of its own
-            return False
-        return _is_affine(answer)
+        """Whether it does nothing with the parameters but add them and multiply them by data."""
+        part, names = self.on(data), self.parameters
+        return toolkit.is_affine(
+            lambda *values: part.at(dict(zip(names, values, strict=True))), len(names)
+        )
 
     def __repr__(self) -> str:
         return f"<function of the data and {', '.join(self.parameters) or 'nothing else'}>"
@@ -88,24 +80,3 @@ def function_or_part(given: Any, name: str, *, missing: bool = False) -> Functio
     if callable(given) and toolkit.argument_names(given, name)[:1] == ("x",):
         return Function.of(given, name)
     return toolkit.Part.of(given, name, missing=missing)
-
-
-class _Affine(NDArrayOperatorsMixin):
-    """Stands for any affine function of the parameters, and allows only what keeps it so."""
-
-    def __array_ufunc__(self, ufunc: np.ufunc, method: str, *operands: Any, **options: Any) -> Any:
-        unknown = [_is_affine(operand) for operand in operands]
-        allowed = (
-            ufunc in (np.add, np.subtract, np.negative, np.positive)
-            or (ufunc is np.multiply and sum(unknown) == 1)
-            or (ufunc is np.divide and unknown == [True, False])
-        )
-        return self if allowed and method == "__call__" else NotImplemented
-
-    def __bool__(self) -> NoReturn:
-        raise TypeError("a branch on a parameter is not affine")
-
-
-def _is_affine(value: Any) -> bool:
-    """Whether ``value`` is, or is an array that holds, a stand-in."""
-    return any(isinstance(entry, _Affine) for entry in np.asarray(value, dtype=object).flat)

@@ -70,6 +70,11 @@ class LogLikelihood(PartsModel):
 
         return self._nodes(nodes).map(total, sample.size)
 
+    def enclose(self, y: Any, node: Any) -> Any:
+        sample = lf.checks.as_array(y, "y", missing=True, copy=False)
+        terms = self.function.on(sample).at(dict(zip(self.parameters, node, strict=True)))
+        return terms[~np.isnan(sample)] if np.shape(terms) == sample.shape else terms
+
 
 @attrs.frozen(eq=False, repr=False)
 class _Simulating(LogLikelihood):

@@ -111,6 +111,16 @@ class KnowsLikelihoodRatio(Protocol):
 
 
 @runtime_checkable
+class Encloses(Protocol):
+    def enclose(self, y: Array, node: Any) -> Any:
+        """The log-likelihood at one node, or terms that sum to it, in plain NumPy; or None.
+
+        ``node`` holds a stand-in for each parameter. What is done to them is recorded, and enclosed
+        over whole boxes, so that a bound on a box is proved. See docs/proof.md.
+        """
+
+
+@runtime_checkable
 class Integrates(Protocol):
     def integration_error(self, y: Array, nodes: Array) -> Array:
         """(M,) estimated absolute errors of a log-likelihood that is computed numerically."""

@@ -1,7 +1,7 @@
 """A part of a model: a constant, a parameter's name, or a function of parameters."""
 
 import inspect
-from collections.abc import Callable, Collection, Iterable, Sequence
+from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from typing import Any, Self
 
 import attrs
@@ -10,6 +10,7 @@ import numpy as np
 from leastfav import checks
 from leastfav.checks import Array, Labels
 from leastfav.expressions.batching import evaluate_batched
+from leastfav.expressions.stand_ins import as_entries
 from leastfav.inputs.errors import InputError, unknown_name
 
 
@@ -99,6 +100,18 @@ class Part:
             case _:
                 constant = checks.as_array(source(), self.name)
         return np.broadcast_to(constant, (len(nodes), *constant.shape))
+
+    def at(self, values: Mapping[str, Any]) -> Any:
+        """The value at one node, whose entries may be the stand-ins of a trace."""
+        match source := self.source:
+            case str():
+                return values[source]
+            case tuple():
+                return np.stack([entry.at(values) for entry in source])
+            case np.ndarray():
+                return source
+        names = (*self.parameters, *(name for name in self.optional if name in values))
+        return as_entries(source(**{name: values[name] for name in names}))
 
     def check_names(self, parameters: Sequence[str]) -> None:
         """Refuse a part that mentions anything but ``parameters``."""

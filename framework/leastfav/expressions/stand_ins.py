@@ -199,6 +199,17 @@ class _ArrayStandIn(StandIn):
         return _positions(self.value)[key]
 
 
+def as_entries(given: Any) -> Any:
+    """A function's result as one stand-in if it holds any, and else as an array."""
+    if isinstance(given, StandIn):
+        return given
+    if isinstance(given, list | tuple) and _holds_stand_ins(given):
+        return np.stack([as_entries(entry) for entry in given])
+    array = np.asarray(given)
+    found = (x for x in array.flat if isinstance(x, StandIn)) if array.dtype == object else ()
+    return next((_as_operand(entry.recording, array) for entry in found), array)
+
+
 def take(source: StandIn, positions: Any) -> StandIn:
     positions = np.asarray(positions)
     return source.recording.add(TAKE, (source.node,), np.ravel(source.value)[positions], positions)

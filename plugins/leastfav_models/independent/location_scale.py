@@ -11,6 +11,7 @@ import numpy as np
 import leastfav as lf
 from leastfav import toolkit
 from leastfav_models.cutoffs import regression_cutoff
+from leastfav_models.enclosures import shifted_noise_formula
 from leastfav_models.independent.model import IidModel, is_common_scale
 from leastfav_models.inputs import (
     NO_NODE,
@@ -69,6 +70,11 @@ class LocationScale(IidModel):
             model = self.bound(named.parameters)
             total[degenerate] = IidModel.log_likelihood(model, y, named.values[degenerate])
         return total
+
+    def enclose(self, y: Any, node: Any) -> Any:
+        named = dict(zip(self.parameters, node, strict=True))
+        loc, scale = self.loc.at(named), self.scale.at(named)
+        return shifted_noise_formula(self._values(y)[0], loc, scale, self._noise)
 
     def least_squares(self, y: Any) -> toolkit.LeastSquares | None:
         """The likelihood as a sum of squares, if it is one."""

@@ -8,6 +8,7 @@ import numpy as np
 import leastfav as lf
 from leastfav import toolkit
 from leastfav_models.cutoffs import regression_cutoff
+from leastfav_models.enclosures import row_formula, shifted_noise_formula
 from leastfav_models.functions import Function, function_or_part
 from leastfav_models.independent import rows
 from leastfav_models.independent.model import broadcast_moments, is_common_scale
@@ -110,6 +111,13 @@ class NonlinearRegression(rows.RowModel):
         both = self._nodes(nodes).map(moments, max(x.shape))
         interval = self._noise.interval if noisy else toolkit.normal_interval
         return lf.Moments(both[:, 0], both[:, 1], interval)
+
+    def enclose(self, y: Any, node: Any) -> Any:
+        values, present = self._values(y)
+        named = dict(zip(self.parameters, node, strict=True))
+        terms = *self._terms, self._weights
+        mean, scale, weights = (row_formula(term, self.x, named, present) for term in terms)
+        return shifted_noise_formula(values, mean, scale / np.sqrt(weights), self._noise)
 
     def least_squares(self, y: Any) -> toolkit.LeastSquares | None:
         """The likelihood as a sum of squares, if it is one."""

@@ -11,6 +11,7 @@ import leastfav as lf
 from leastfav import toolkit
 from leastfav_models.inputs import Nodes, as_size, part_field, scale_range, settle
 from leastfav_models.state_space.axes import Axes, align
+from leastfav_models.state_space.enclosure import split_likelihood
 from leastfav_models.state_space.kalman import shapes
 from leastfav_models.state_space.kalman.model import KalmanModel
 from leastfav_models.state_space.kalman.starts import stationary_start
@@ -113,6 +114,10 @@ class StateSpace(KalmanModel):
         diffuse = self.diffuse_states or self.initial_cov == "diffuse"
         if diffuse and (self.transition.parameters or self.observation.parameters):
             super().check_sample(y, nodes)
+
+    def enclose(self, y: Any, node: Any) -> toolkit.ConcavePlusConvex | None:
+        """For unknown variances and offsets, if transition and observation are known."""
+        return split_likelihood(self, self._sample(y), node)
 
     def suggested_ranges(self, y: Any) -> dict[str, Any]:
         """For standard deviations and variances that are bare names."""

@@ -216,7 +216,11 @@ def _assign_blame(memory: Any, groups: Any, weights: Any, rows: Any, cap: float)
             memory[term + FOR_ERROR, i] += cost
             if kind == LOG1P_SQUARE:
                 v = min(max(rows[POINT, row], lo), hi)
-                gap = loss(float(kind), v) - u / weight * v - least_loss(float(kind), u / weight, lo, hi)
+                gap = (
+                    loss(float(kind), v)
+                    - u / weight * v
+                    - least_loss(float(kind), u / weight, lo, hi)
+                )
                 memory[term + FOR_WIDTH, i] += weight * min(gap, 100.0)
             row += 1
 
@@ -272,7 +276,9 @@ def advance(
             region = _overlap(box, regions)
             for k in range(free, count):
                 product = columns[DIRECTION, factors[k, 0]] * columns[DIRECTION, factors[k, 1]]
-                columns[DIRECTION, k] = 2 * product - 1 if factors[k, 0] == factors[k, 1] else product
+                columns[DIRECTION, k] = (
+                    2 * product - 1 if factors[k, 0] == factors[k, 1] else product
+                )
             multiply(matrix, columns, numba.int64(DIRECTION), rows, numba.int64(STEP))
             excess = constant - limit
             for k in range(count):
@@ -288,7 +294,9 @@ def advance(
             if region == -2:
                 margin = INSIDE
             elif kept > tune[6]:
-                _assign_blame(memory, groups, weights, rows, tune[8] * min(limit - floor, 1e100) / max(n, 1))
+                _assign_blame(
+                    memory, groups, weights, rows, tune[8] * min(limit - floor, 1e100) / max(n, 1)
+                )
                 trace_blame(tape, details, memory, fixed, blame)
                 for k in range(free, count):
                     cost = tune[9] * abs(columns[GRADIENT, k])

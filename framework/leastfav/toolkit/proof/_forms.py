@@ -8,6 +8,8 @@ wherever it is defined. The monomials are δ_j, δ_j δ_k and 2δ_j² − 1, so 
 Every operation adds its own rounding to ERROR and widens the interval by it.
 """
 
+# ruff: noqa: SIM109 - numba compiles a test of membership slowly
+
 import math
 from typing import Any
 
@@ -156,7 +158,8 @@ def _approximate(code: int, power: float, lo: float, hi: float) -> tuple[float, 
     steepest = abs(p1) + 2 * abs(p2) * h + 6 * error / h
     error += 2 * (relative * max(-low, high) + absolute) + ROUNDING * (abs(m) + h) * steepest
     low, high = min(low, HUGE), max(high, -HUGE)
-    floor = 0.0 if low >= 0 and absolute == TINY and code != LOG else -INF
+    signed = code == LOG or code == LOG_NDTR or (code == POWER and lo < 0 and power % 2 != 0)
+    floor = 0.0 if low >= 0 and absolute == TINY and not signed else -INF
     low = max(low - (relative * abs(low) + absolute), floor)
     return low, high + (relative * abs(high) + absolute), m, f_m, p1, p2, error
 

@@ -40,7 +40,9 @@ class Brancher:
         curved = any(g.kind == PLAIN and len(m) > 1 for g, slot in plain for m in slot.monomials)
         used = sorted({j for m in monomials for j in m})
         every_pair = list(itertools.combinations_with_replacement(used, 2)) if curved else []
-        order = [(j,) for j in used] + sorted({m for m in monomials if len(m) > 1}.union(every_pair))
+        order = [(j,) for j in used] + sorted(
+            {m for m in monomials if len(m) > 1}.union(every_pair)
+        )
         column = {m: k for k, m in enumerate(order)}
         factors = [(m[0], -1) if len(m) == 1 else (column[m[:1]], column[m[1:]]) for m in order]
         pairs = np.zeros((len(used) * curved,) * 2, dtype=np.int64)

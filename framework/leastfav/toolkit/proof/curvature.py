@@ -11,25 +11,27 @@ from leastfav.checks import Array
 
 _ACCURACY = 1e-11
 """The relative error that is allowed for in each value of the two parts."""
+_STEP = 1 / 64
 
 
 @attrs.frozen(eq=False)
 class ConcavePlusConvex:
     """Minus a log-likelihood, as a concave plus a convex function of some ``coordinates``.
 
-    A model's `enclose` may return this in place of a formula. ``coordinates`` lists k functions of
-    the stand-ins, and ``parts`` takes values of them (M, k) and returns the two functions, (M,)
-    each. Where they are not finite, ``floor(lower, upper)`` may give a bound on their sum over the
-    boxes between those corners. ``cost`` is about the nanoseconds that one value takes.
+    A model's `enclose` may return this in place of a formula. ``coordinates`` is a vector that is
+    computed from the stand-ins. ``parts`` takes M values of it, and returns the two functions as
+    the columns of (M, 2), or NaN where they are undefined. One value takes about ``cost``
+    nanoseconds. ``scalable`` says that the likelihood is Gaussian with a known mean, and a
+    covariance that is linear in the coordinates, which bounds it near their origin.
     """
 
     coordinates: Any
-    parts: Callable[[Array], tuple[Array, Array]]
+    parts: Callable[[Array], Array]
     cost: int
-    floor: Callable[[Array, Array], Array] | None = None
+    scalable: bool = attrs.field(default=False, kw_only=True)
 
     def planes(self, lower: Array, upper: Array) -> tuple[Array, Array]:
-        """For each box of coordinates, a plane below the sum, and what each coordinate loses.
+        """For each box, a plane (height, slopes) below the sum, and what each coordinate loses.
 
         The convex part lies above its tangent, whose slopes lie between its one-sided differences.
         The concave part lies above any plane that it lies above at the corners.
@@ -37,32 +39,34 @@ class ConcavePlusConvex:
         count, k = lower.shape
         signs = np.array(list(itertools.product((-1.0, 1.0), repeat=k)))
         middle, radius = (lower + upper) / 2, (upper - lower) / 2
-        step = 1 / 64
         corners = np.where(signs > 0, upper[:, None], lower[:, None])
-        star = middle[:, None] + radius[:, None] * np.vstack([np.zeros(k), *_both(step * np.eye(k))])
-        with np.errstate(all="ignore"):
-            points = np.concatenate([corners, star], axis=1).reshape(-1, k)
-            concave, convex = (part.reshape(count, -1) for part in self.parts(points))
-            concave, (center, ahead, behind) = (
-                concave[:, : len(signs)],
-                np.split(convex[:, len(signs) :], [1, 1 + k], axis=1),
-            )
-            noise = _ACCURACY * (np.abs(concave).max(axis=1) + np.abs(center[:, 0]) * k / step)
-            tangent = (ahead - behind) / (2 * step)
-            doubt = np.abs(ahead + behind - 2 * center) / (2 * step)
-            secant = concave @ signs / len(signs)
-            height = center[:, 0] + (concave - secant @ signs.T).min(axis=1) - doubt.sum(axis=1)
-            slopes = np.where(radius > 0, (tangent + secant) / radius, 0)
-            noise += 1e-15 * np.abs(slopes * middle).sum(axis=1)
-            planes = np.column_stack([height - noise - (slopes * middle).sum(axis=1), slopes])
-            relative = np.nan_to_num(radius / np.maximum(np.abs(lower), np.abs(upper)))
-            losses = doubt / step + np.abs(secant) * relative
-            if (failed := ~np.isfinite(planes).all(axis=1)).any():
-                planes[failed], losses[failed] = 0, radius[failed] ** 0 * relative[failed]
-                floor = self.floor(lower[failed], upper[failed]) if self.floor else -np.inf
-                planes[failed, 0] = np.fmax(floor, -1e200)
+        steps = _STEP * np.vstack([np.zeros(k), np.eye(k), -np.eye(k)])
+        points = np.concatenate([corners, middle[:, None] + radius[:, None] * steps], axis=1)
+        values = self.parts(points.reshape(-1, k)).reshape(count, -1, 2)
+        concave, star = values[:, : len(signs), 0], values[:, len(signs) :, 1]
+        center, ahead, behind = np.split(star, [1, 1 + k], axis=1)
+
+        secant = concave @ signs / len(signs)
+        doubt = np.abs(ahead + behind - 2 * center) / (2 * _STEP)
+        slopes = np.where(radius > 0, ((ahead - behind) / (2 * _STEP) + secant) / radius, 0)
+        height = center[:, 0] + (concave - secant @ signs.T).min(axis=1) - doubt.sum(axis=1)
+        height -= _ACCURACY * (np.abs(concave).max(axis=1) + np.abs(center[:, 0]) * 2 * k / _STEP)
+        height -= (slopes * middle + 1e-14 * np.abs(slopes * middle)).sum(axis=1)
+        planes = np.column_stack([height, slopes])
+        relative = np.nan_to_num(radius / np.maximum(np.abs(lower), np.abs(upper)))
+        losses = doubt / _STEP + np.abs(secant) * relative
+        for i in np.flatnonzero(~np.isfinite(planes).all(axis=1)):
+            planes[i], losses[i] = 0, radius[i] / radius[i].max()
+            at_origin = self.scalable and not lower[i].any()
+            planes[i, 0] = np.fmax(self._floor(corners[i]) if at_origin else np.nan, -1e100)
         return planes, losses
 
-
-def _both(steps: Array) -> tuple[Array, Array]:
-    return steps, -steps
+    def _floor(self, corners: Array) -> float:
+        """Each point is t ≤ 1 times one on a far face, where the square is at least the far
+        corner's. Scaling by t divides the square by t, and adds a multiple of log t."""
+        values = self.parts(np.vstack([corners[1:], 2 * corners[-1]]))
+        least, square = values[:-1, 0].min(), values[-2, 1]
+        logs = (values[-1, 0] - values[-2, 0]) / np.log(2)
+        t = min(1, square / logs)
+        terms = np.array([least, logs * np.log(t), square / t])
+        return float(terms.sum() - 1e-8 * np.abs(terms).sum())

@@ -21,10 +21,10 @@ from leastfav.toolkit.proof._forms import HIGH, LOW
 from leastfav.toolkit.proof._relaxation import CONSTRAINT
 from leastfav.toolkit.proof.brancher import Brancher, Step
 from leastfav.toolkit.proof.curvature import ConcavePlusConvex
-from leastfav.toolkit.proof.objective import Losses, Objective, constraints_of
+from leastfav.toolkit.proof.objective import Losses, Objective, affine_form, constraints_of
 from leastfav.toolkit.proof.tape import Tape
 
-_MAX_COORDINATES = 8
+_MAX_COORDINATES, _MAX_ENTRIES = 8, 20_000
 
 Ball = tuple[Array, Array, float]
 """A centre, the weights of errors from it, and a risk."""
@@ -62,6 +62,7 @@ class Formula:
         self._lower, self._lift = Lowering(self._terms), self._terms[0].lift
         self._split: ConcavePlusConvex | None = None
         self._branchers: dict[Any, Brancher] = {}
+        self._uses: Any = ()
         self.cost = 0
 
         def enclose(*node: Any) -> Any:
@@ -76,8 +77,8 @@ class Formula:
             self.objective = Objective.of(self._lower(graph), -np.ones(size))
             heights = values.sum(axis=1)
         else:
-            self.objective = self._plane(graph, size)
-            heights = -np.add(*self._split.parts(values))
+            heights = -self._split.parts(values).sum(axis=1)
+            self.objective = self._plane(self._split, graph, size)
         try:
             _verify(heights, model.log_likelihood(y, examples), 1e-6)
         except LeastfavError as error:
@@ -110,7 +111,9 @@ class Formula:
         if scale and (price or (breach and scale.parameter in breach.term.parameters)):
             # The scale has no closed form here, so the inequality is multiplied through by it.
             s, given = self._terms[scale.parameter], self._terms[len(self._names)]
-            allowed = s**scale.exponent * (drop - given - objective.constant - scale.logs * np.log(s))
+            allowed = s**scale.exponent * (
+                drop - given - objective.constant - scale.logs * np.log(s)
+            )
             objective, limit = attrs.evolve(objective, scale=None, constant=0.0), 0.0
             drop = allowed
         if key not in self._branchers:
@@ -138,19 +141,27 @@ class Formula:
             blames += np.einsum("bk,bkm->bm", losses / (shares.sum(axis=2) + 1e-300), shares)
         return extended, blames
 
-    _uses: Any = ()
-
-    def _plane(self, graph: Any, size: int) -> Objective:
-        assert self._split is not None
-        if size > _MAX_COORDINATES:
+    def _plane(self, split: ConcavePlusConvex, graph: Any, size: int) -> Objective:
+        """The coordinates are affine in a few terms, in which the two parts curve as they did."""
+        if size > _MAX_ENTRIES:
+            raise UntraceableError("too many of its matrices' entries are unknown")
+        forms = [affine_form(self._lower.entry(graph, k)) for k in range(size)]
+        terms = list(dict.fromkeys(term for _, slopes in forms for term in slopes))
+        if not 0 < len(terms) <= _MAX_COORDINATES:
             raise UntraceableError("it has too many unknown variances")
+        offsets = np.array([offset for offset, _ in forms])
+        matrix = np.array([[slopes.get(term, 0.0) for _, slopes in forms] for term in terms])
+        self._split = attrs.evolve(
+            split,
+            parts=lambda points: split.parts(offsets + points @ matrix),
+            scalable=split.scalable and not offsets.any(),
+        )
         count = len(self._names)
-        coordinates = [self._lift(self._lower.entry(graph, k)) for k in range(size)]
-        self._coordinates = Tape([(term, 1) for term in coordinates], self._free)
-        self._uses = np.array([[j in term.parameters for j in range(count)] for term in coordinates])
-        self.cost = 10_000 + self._split.cost * (2**size + 2 * size + 1)
+        self._coordinates = Tape([(term, 1) for term in terms], self._free)
+        self._uses = np.array([[j in term.parameters for j in range(count)] for term in terms])
+        self.cost = 10_000 + split.cost * (2 ** len(terms) + 2 * len(terms) + 1)
         height, *slopes = self._terms[count + 1 :]
-        return Objective.of(sum(map(np.multiply, slopes, coordinates), height), np.ones(1))
+        return Objective.of(sum(map(np.multiply, slopes, terms), height), np.ones(1))
 
     def _part(self, part: Part, ball: Ball | None = None) -> tuple[Term, int]:
         """The verified entries and their number, or the one by which their loss passes a risk."""

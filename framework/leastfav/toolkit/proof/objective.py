@@ -1,5 +1,6 @@
 """Read minus a log-likelihood as a weighted sum of losses, so that their convexity can be used."""
 
+import collections
 import math
 from collections.abc import Iterator
 from typing import Any, NamedTuple
@@ -7,6 +8,7 @@ from typing import Any, NamedTuple
 import attrs
 import numpy as np
 
+from leastfav.expressions.graph import UntraceableError
 from leastfav.expressions.terms import Op, Term, scaled
 from leastfav.toolkit.proof._forms import ROUNDING
 from leastfav.toolkit.proof._relaxation import CONSTRAINT, PLAIN
@@ -100,6 +102,19 @@ def constraints_of(condition: Term) -> list[Losses]:
     return [Losses(CONSTRAINT, term, np.ones(term.size))]
 
 
+def affine_form(term: Any) -> tuple[float, dict[Term, float]]:
+    """A number as a constant plus multiples of other terms."""
+    offset, slopes = 0.0, collections.defaultdict[Term, float](float)
+    for part, weight in _summands(term, np.ones(1)):
+        if weight is None:
+            raise UntraceableError("one of its entries may be infinite")
+        if isinstance(part, Term):
+            slopes[part] += weight.sum()
+        else:
+            offset += float(part @ weight)
+    return offset, slopes
+
+
 def linear_parameters(terms: list[Term], count: int) -> set[int]:
     """Some parameters in which ``terms`` are jointly affine, whatever the others are."""
     curved: set[int] = set()
@@ -147,7 +162,9 @@ def _summands(term: Any, weights: Any) -> Iterator[tuple[Any, Any]]:
 
 
 def _is_infinite(term: Term, weights: Any) -> bool:
-    return term.op is Op.CONSTANT and bool(((term.detail * weights == np.inf) | (weights == 0)).all())
+    return term.op is Op.CONSTANT and bool(
+        ((term.detail * weights == np.inf) | (weights == 0)).all()
+    )
 
 
 def _as_losses(term: Term, weights: Any) -> Losses:

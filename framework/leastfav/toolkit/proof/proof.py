@@ -50,7 +50,9 @@ class Proof:
         order = [bounds.parameters.index(name) for name in model.parameters]
         self._to_set = np.argsort(order)
         root = np.array([bounds.lower[order], bounds.upper[order]])
-        self._formula = Formula(model, y, root, self._examples(root), getattr(box, "conditions", ()))
+        self._formula = Formula(
+            model, y, root, self._examples(root), getattr(box, "conditions", ())
+        )
         self._open = {-math.inf: (root[None], np.zeros(1))}
         self._budget = BUDGET * checks.as_number(effort, "effort", above=0)
         self.boxes, self.work = 0, 0.0
@@ -213,7 +215,9 @@ class Proof:
         lower, upper = root
         shares = np.random.default_rng(0).random((24, len(lower)))
         vast = (lower >= 0) & (upper > 1e12 * lower) & (upper > 1e12)
-        nodes = np.where(vast, np.clip(0.5 + shares, lower, upper), lower + shares * (upper - lower))
+        nodes = np.where(
+            vast, np.clip(0.5 + shares, lower, upper), lower + shares * (upper - lower)
+        )
         if len(nodes := self._members(nodes)) < 6:
             nodes = np.asarray(self._set.sample(6, 0))[:, np.argsort(self._to_set)]
         return nodes[:6]

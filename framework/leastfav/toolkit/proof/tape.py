@@ -55,7 +55,10 @@ class Tape:
         self.memory = np.zeros((self._rows, width))
         self.memory[ONES] = 1
         for row, values in self._constants:
-            _fill(self.memory[row : row + CENTER + 1, : len(values) if len(values) > 1 else None], values)
+            _fill(
+                self.memory[row : row + CENTER + 1, : len(values) if len(values) > 1 else None],
+                values,
+            )
 
     @property
     def cost(self) -> int:
@@ -124,7 +127,7 @@ class Tape:
             slot = self._reserve({product[0] for product in products} - {()})
         start = len(self._products)
         self._products += [(slot.row(m), *rest) for m, *rest in products]
-        rows = [arg.first_row for arg in args] + [term.args[0].size] * (op is Op.SUM)
+        rows = [arg.first_row for arg in args] + [x.size for x in term.args if op is Op.SUM]
         counts = sum(len(m) == 1 for m in slot.monomials), len(slot.monomials)
         instruction = [op, size, slot.first_row, *(*rows, 0, 0, 0)[:3], start, len(self._products)]
         instruction += [*counts, bool(pairs), term in self._guarded]
@@ -151,7 +154,9 @@ def _guarded(outputs: list[Term]) -> set[Term]:
 
     def visit(term: Term) -> frozenset[Term]:
         if term not in causes:
-            partial = term.op in (Op.LOG, Op.LOG1P_RATIO) or (term.op is Op.POWER and term.detail % 1)
+            partial = term.op in (Op.LOG, Op.LOG1P_RATIO) or (
+                term.op is Op.POWER and term.detail % 1
+            )
             causes[term] = frozenset([term] if partial else []).union(*map(visit, term.args))
             if term.op is Op.STEP and causes[term]:
                 guarded.update(causes[term], [term])

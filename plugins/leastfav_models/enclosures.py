@@ -1,0 +1,45 @@
+"""The log-likelihoods of independent observations, written so that a proof can trace them."""
+
+import math
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+
+import leastfav as lf
+from leastfav import toolkit
+from leastfav_models.functions import Function
+from leastfav_models.noise import LOG_SQRT_2PI, Gaussian, Noise
+from leastfav_models.regressors import Regressors, without_blanks
+
+
+def row_formula(
+    term: Function | toolkit.Part,
+    x: Regressors | None,
+    values: Mapping[str, Any],
+    present: toolkit.Mask,
+) -> Any:
+    """A number, or one entry for each row that is ``present``."""
+    if isinstance(term, Function):
+        assert x is not None
+        x, kept = without_blanks(x, present)
+        term, present = term.on(x), present if kept is None else present[kept]
+    entries = term.at(values)
+    if np.size(entries) == 1:
+        return np.reshape(entries, ()) if np.ndim(entries) else entries
+    entries = entries if np.ndim(entries) == 1 else np.ravel(entries)
+    return entries if present.all() else entries[present]
+
+
+def shifted_noise_formula(y: lf.Array, loc: Any, scale: Any, noise: Noise) -> Any:
+    """The log density of each y = loc + scale × noise, or None if the noise has no formula."""
+    z = (y - loc) / scale
+    if isinstance(noise, Gaussian):
+        z = (z - noise.mean) / noise.std
+        return -(z**2) / 2 - np.log(scale) - (LOG_SQRT_2PI + math.log(noise.std))
+    frozen = getattr(noise, "distribution", None)
+    if not hasattr(frozen, "dist") or not (formula := toolkit.log_formula(frozen.dist, "logpdf")):
+        return None
+    names = [*(frozen.dist.shapes or "").replace(",", " ").split(), "loc", "scale"]
+    given = {"loc": 0.0, "scale": 1.0, **dict(zip(names, frozen.args, strict=False)), **frozen.kwds}
+    return formula(z, *(given[name] for name in names)) - np.log(scale)
