@@ -75,9 +75,9 @@ class Recording:
 
 def _refusing(name: str, what: str) -> Any:
     def method(self: "StandIn", *args: Any) -> Any:
-        if not self.recording.open:  # the function kept it, and has met it again
-            return getattr(self.value, name)(*args)
-        self.recording.refuse(what)
+        if self.recording.open:
+            self.recording.refuse(what)
+        return getattr(self.value, name)(*args)  # the function kept it, and has met it again
 
     return method
 
@@ -143,9 +143,9 @@ class StandIn(NDArrayOperatorsMixin):
             return np.transpose(self)
         if name in _METHODS or isinstance(vars(np).get(name), np.ufunc):
             return functools.partial(getattr(np, name), self)  # as arrays of objects call them
-        if name.startswith("__") or not hasattr(self.value, name):
-            raise AttributeError(name)
-        self.recording.refuse(f"it uses .{name}")
+        if not name.startswith("__") and hasattr(self.value, name):
+            self.recording.refuse(f"it uses .{name}")
+        raise AttributeError(name)
 
     def reshape(self, *shape: Any) -> Any:
         return _view(self, _positions(self.value).reshape(*shape))

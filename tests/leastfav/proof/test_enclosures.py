@@ -53,7 +53,10 @@ UNARY = {
     "sinc": (np.sinc, moderate(mp.sincpi)),
     "erf": (special.erf, moderate(mp.erf)),
     "ndtr": (special.ndtr, moderate(mp.ncdf)),
-    "log_ndtr": (special.log_ndtr, moderate(lambda a: mp.log1p(-mp.ncdf(-a)) if a > 0 else mp.log(mp.ncdf(a)))),
+    "log_ndtr": (
+        special.log_ndtr,
+        moderate(lambda a: mp.log1p(-mp.ncdf(-a)) if a > 0 else mp.log(mp.ncdf(a))),
+    ),
     "expit": (special.expit, moderate(lambda a: 1 / (1 + mp.exp(-a)))),
     "gammaln": (special.gammaln, lambda a: mp.loggamma(a) if a > 0 else mp.mpc(0, 1)),
     "exprel": (special.exprel, moderate(lambda a: mp.expm1(a) / a if a else mp.mpf(1))),
@@ -118,7 +121,9 @@ def check(expression, box, shares):
     for share in shares:
         node = [mp.mpf(v) for v in np.clip(middle + radius * np.array(share), *box)]
         z = [(v - m) / r if r else 0 for v, m, r in zip(node, middle, radius, strict=True)]
-        values = [2 * z[m[0]] ** 2 - 1 if m[1:] == m[:1] else mp.fprod(z[j] for j in m) for m in monomials]
+        values = [
+            2 * z[m[0]] ** 2 - 1 if m[1:] == m[:1] else mp.fprod(z[j] for j in m) for m in monomials
+        ]
         for i, x in enumerate(X):
             try:
                 truth = compute(expression, node, mp.mpf(x), True)

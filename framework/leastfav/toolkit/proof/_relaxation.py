@@ -8,6 +8,8 @@ Any multipliers u turn that into one linear inequality in z, by Fenchel's inequa
 forms it with rounding allowed for, and is all that a proof rests on. The rest only seeks good u.
 """
 
+# ruff: noqa: SIM109 - numba compiles a test of membership slowly
+
 import math
 from typing import Any
 
