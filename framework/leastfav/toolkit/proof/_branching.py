@@ -142,16 +142,17 @@ def _extract_squares(pairs: Any, matrix: Any, rows: Any, columns: Any) -> float:
 
 
 @compiled
-def _limit(settings: Any, box: Any) -> float:
+def _limit(settings: Any, box: Any) -> tuple[float, float]:
+    """The most that the losses may sum to, and the scale that allows it."""
     limit, scale = settings[LIMIT], int(settings[SCALE])
     if scale < 0:
-        return limit
+        return limit, 0.0
     exponent, count = settings[EXPONENT], settings[LOG_SCALES]
     lo, hi = math.log(max(box[0, scale], 5e-324)), math.log(max(box[1, scale], 5e-324))
     best = min(max(limit / count - 1 / exponent, lo), hi)
     rest = limit - count * best + 8 * ROUNDING * (abs(limit) + abs(count * best))
     limit = math.exp(exponent * best) * rest
-    return limit + 10 * LOOSE * abs(limit) + 1e-320
+    return limit + 10 * LOOSE * abs(limit) + 1e-320, min(max(math.exp(best), box[0, scale]), box[1, scale])
 
 
 @compiled
@@ -246,7 +247,7 @@ def advance(
         region, margin, cut, chosen = _overlap(box, regions), INSIDE, 0.0, -1
         if region > -2:
             enclose(tape, details, products, memory, box, fixed)
-            limit = _limit(settings, box)
+            limit, scale = _limit(settings, box)
             constant, floor = _gather(
                 memory, groups, weights, places, settings[THRESHOLD], matrix, rows, columns
             )
@@ -257,7 +258,7 @@ def advance(
             bound = relax(matrix, rows, columns, factor, constant, floor, limit, free, tune)
             margin, kept, empty = max(bound - limit, -1e300), 1.0, bound > limit
             for j in range(box.shape[1]):
-                nodes[b, j] = box[0, j] / 2 + box[1, j] / 2
+                nodes[b, j] = scale if j == settings[SCALE] else box[0, j] / 2 + box[1, j] / 2
             for k in range(free):
                 j, start, end = factors[k, 0], columns[FROM, k], columns[TO, k]
                 middle = nodes[b, j]
