@@ -8,6 +8,8 @@ from leastfav.core.parts import Part, argument_names, parameters_of
 from leastfav.core.sets import bounds_of, members_among
 from leastfav.core.targets import Quantity, as_target
 from leastfav.expressions.batching import evaluate_batched
+from leastfav.expressions.graph import UntraceableError
+from leastfav.expressions.tracing import is_affine, log_formula
 from leastfav.inputs.covariances import cholesky
 from leastfav.inputs.errors import unknown_name
 from leastfav.inputs.extras import import_extra
@@ -28,6 +30,8 @@ from leastfav.toolkit.conic import conic_solver, solve_conic
 from leastfav.toolkit.linalg import apply, square_root
 from leastfav.toolkit.many import EstimateTable, estimate_many
 from leastfav.toolkit.parallel.threads import single_threaded
+from leastfav.toolkit.proof.curvature import ConcavePlusConvex
+from leastfav.toolkit.proof.proof import Proof, Verdict
 from leastfav.toolkit.search.cube import Cube
 from leastfav.toolkit.search.evolution import evolve
 from leastfav.toolkit.search.exploration import explore
@@ -37,6 +41,7 @@ from leastfav.toolkit.search.survey import Survey
 
 __all__ = [
     "Component",
+    "ConcavePlusConvex",
     "Cube",
     "Derivatives",
     "EstimateTable",
@@ -48,6 +53,7 @@ __all__ = [
     "Mask",
     "Part",
     "Plugin",
+    "Proof",
     "Provenance",
     "Quantity",
     "Registry",
@@ -58,6 +64,8 @@ __all__ = [
     "Survey",
     "Table",
     "Trial",
+    "UntraceableError",
+    "Verdict",
     "apply",
     "argument_names",
     "as_starts",
@@ -75,8 +83,10 @@ __all__ = [
     "explore",
     "format_bound",
     "import_extra",
+    "is_affine",
     "labelled_table",
     "log_average",
+    "log_formula",
     "maximize_likelihood",
     "members_among",
     "normal_interval",
