@@ -7,7 +7,7 @@ from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from itertools import chain
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import webencodings
 
@@ -16,6 +16,7 @@ from leastfav.problems.numerals import folded, kinds
 
 MAX_BYTES = 500_000_000
 ONE_COLUMN, SIGNS = "\x1f", "#%`"
+_DECLARED = re.compile(r'(?i)"?sep=(.)\W*')
 _MARK = re.compile(r"\s*(?!#(?:N/?A|[A-Z/0]+[!?]))([#%`]+\S?)")  # but no spreadsheet's error
 _PROSE = re.compile(r"\s*[#%]|(?!.*([\t;|]|,\S|, +[-\d])).*[^\W\d]{2}:? +[^\W\d]{2}")
 
@@ -61,9 +62,16 @@ def read_text(path: Path, encoding: str, remedy: str) -> str:
     return text.lstrip("\ufeff").rstrip("\x1a")
 
 
+def ends(items: Sequence[Any]) -> list[Any]:
+    """The lines, rows or cells from which the whole is judged."""
+    return [*items[:150], *items[max(150, len(items) - 50) :]]
+
+
 def find_separator(lines: Sequence[str], names: set[str], decimal: str | None) -> str:
     """The first candidate that splits most of the lines with digits, prose apart."""
-    sample = [line.strip(" ") for line in lines if line.strip()]
+    if declared := _DECLARED.fullmatch(lines[0]):
+        return declared[1]
+    sample = [line.strip(" ") for line in ends(lines) if line.strip("\0 \t")]
     figures = [line for line in sample if re.search(r"(?<![^\W\d])\d", line)]
     data = plain if len(plain := [x for x in figures if not _PROSE.match(x)]) > 1 else figures
     for candidate in "\t;|, ".replace(decimal or "\0", ""):
@@ -91,24 +99,25 @@ def lines_of(text: str) -> list[str]:
 
 def without_lines(text: str, skip: Sequence[int | str]) -> str:
     """The text with NUL for each of those lines, so that the others keep their numbers."""
-    lines = lines_of(text)
+    lines = lines_of(text) if skip else [text]
     for item in skip:
         first, last = map(int, str(item).split("-") if "-" in str(item)[1:] else [item, item])
-        span = slice(first - (first > 0), last + (last < 0) or None)
-        lines[span] = ["\0"] * len(lines[span]) if last else lines[span]
+        span = slice(first - 1, last) if first > 0 else slice(first, first + 1 or None)
+        lines[span] = ["\0"] * len(lines[span])
     return "\n".join(lines)
 
 
-def split(lines: Iterator[tuple[int, str]], separator: str, comments: bool) -> Iterator[Row]:
-    """A row for each numbered line, or for the several lines that a quoted cell spans."""
-    spaces = separator == " "
-    for number, line in lines:
+def split(lines: Sequence[str], separator: str, comments: bool) -> Iterator[Row]:
+    """A row for each line, or for the several lines that a quoted cell spans."""
+    spaces, start = separator == " ", bool(_DECLARED.fullmatch(lines[0]))
+    rest = (pair for pair in enumerate(lines[start:], start + 1) if pair[1] != "\0")
+    for number, line in rest:
         mark = found[1] if comments and (found := _MARK.match(line)) else ""
         if '"' not in line or (mark and (mark[-1] in SIGNS or line.count('"') % 2)):
             yield Row(number, line.split(None if spaces else separator) or [line], mark)
             continue
-        texts = chain([line], (text for _, text in lines), ["\1"])
-        texts = chain(f"{' '.join(text.split()) if spaces else text}\n" for text in texts)
+        following = chain([line], (text for _, text in rest), ["\1"])
+        texts = (f"{' '.join(text.split()) if spaces else text}\n" for text in following)
         try:
             cells = next(csv.reader(texts, delimiter=separator, skipinitialspace=True))
         except csv.Error:

@@ -8,7 +8,7 @@ from typing import Any, Self
 
 import numpy as np
 
-from leastfav.checks import Array, Labels, Names
+from leastfav.checks import Array, Labels
 from leastfav.problems.numerals import folded, is_text, number
 
 _TIME = re.compile(
@@ -63,21 +63,29 @@ class LabelledArray(np.ndarray[Any, np.dtype[np.float64]]):
 def as_labels(cells: Sequence[str]) -> list[Any]:
     """Whole numbers if they all are, and otherwise text."""
     labels = [cell.strip() for cell in cells]
-    if all(map(re.compile(r"(0|-?[1-9][0-9]{0,17})(\.0+)?").fullmatch, labels)):
-        return [int(label.partition(".")[0]) for label in labels]
+    if all(map(re.compile(r"(0|-?[1-9][0-9]{0,17})(\.0+)?|").fullmatch, labels)):
+        return [label and int(label.partition(".")[0]) for label in labels]
     return labels
+
+
+def counts(cells: Sequence[str]) -> bool:
+    """Whether a column goes in even whole steps, as years and row numbers do."""
+    labels = as_labels(cells[:100])
+    steps = set(np.diff(labels)) if len(labels) > 2 and str not in map(type, labels) else set()
+    return len(steps) == 1 and 0 not in steps
 
 
 def labels_from(
     rows: tuple[list[Any], Any, list[Any]],
-    columns: Names,
+    names: Sequence[Any],
     titles: Sequence[str],
     spare: Mapping[int, Sequence[str]],
 ) -> Labels:
     """``rows`` has the first labels, any that Arrow read, and the last."""
     first, middle, last = rows
     middle = middle.to_pylist() if middle else []
-    middle = map(str.strip, middle) if first and isinstance(first[0], str) else middle
+    middle = map(str.strip, middle) if middle and isinstance(middle[0], str) else middle
+    columns = tuple(names) if any(titles) else None
     times = (_times(titles[j], cells) for j, cells in spare.items())
     return Labels((*first, *middle, *last) or None, columns, tuple(filter(None, times)))
 
@@ -99,7 +107,7 @@ def default_index(
     if len(set(first)) == len(first) and first[:2] not in ([], [0, 1], [1, 2]):
         return texts[0]
     dated = (j for j, cells in spare.items() if _are_dates(titles[j], cells))
-    return next(dated, texts[0] if texts else None)
+    return next(dated, texts[0] if len(set(first)) > 1 else None)
 
 
 def _are_dates(title: str, cells: Sequence[str]) -> bool:

@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Collection, Iterable, Sequence
+from contextlib import suppress
 from functools import lru_cache
 
 import numpy as np
@@ -26,15 +27,15 @@ _KINDS = re.compile(
 
 def folded(name: str) -> str:
     """A name, without the differences that saving it again can make."""
-    return " ".join(re.sub(r"[\s_-]", " ", name).strip("#%\"' \ufeff").casefold().split())
+    return " ".join(re.sub(r"[\s_-]|^Data:", " ", name).strip("#%\"' \ufeff").casefold().split())
 
 
 def number(cell: str, decimal: str, otherwise: float | None = None) -> float | None:
     """The value of ``cell`` under a decimal mark, with any usual grouping of thousands."""
     text = cell.translate(_PLAIN).strip("=\"' \t")
-    if not (found := _SPELLINGS[decimal].fullmatch(text)):
+    if not _SPELLINGS[decimal].fullmatch(text):
         return otherwise
-    return float(re.sub(rf"[^\d{decimal}eE+-]", "", found[0]).replace(",", "."))
+    return float(re.sub(rf"[^\d{decimal}eE+-]", "", text).replace(",", "."))
 
 
 def kinds(cells: Iterable[str]) -> str:
@@ -48,16 +49,14 @@ def kinds(cells: Iterable[str]) -> str:
 def _kind(cell: str) -> str:
     if (cell := cell.strip()) in MISSING:
         return "-" if cell else " "
-    if number(cell, ".") is not None or number(cell, ",") is not None:
-        return "n"
-    return str((found := _KINDS.fullmatch(cell)) and found.lastgroup)
+    is_number = number(cell, ".") is not None or number(cell, ",") is not None
+    return "n" if is_number else str((found := _KINDS.fullmatch(cell)) and found.lastgroup)
 
 
 def is_text(cells: Sequence[str]) -> bool:
     """Whether a column holds names, dates or remarks, and no quantity such as 5, $5 or 5 kg."""
-    if "n" in (found := kinds(cells)) or set(found) <= set(" -x"):
-        return False
-    return "n" not in kinds(re.sub(r"^[^\w.,#]+|[^\d.,]+$", "", cell) for cell in cells)
+    bare = (re.sub(r"^[^\w.,#]+|(?<![^\d.,])[^\d.,]+$", "", cell) for cell in cells)
+    return bool(kinds(cells).strip(" -x")) and "n" not in kinds(bare)
 
 
 def decimal_mark(
@@ -89,10 +88,8 @@ def parse(cells: Sequence[str], decimal: str, missing: Collection[str]) -> Array
     """The cells as floats, with NaN for a gap and infinity for anything that is not a number."""
     if cells[0].strip().lower() in _FLAGS and {x.strip().lower() for x in cells} <= _FLAGS.keys():
         return np.array([_FLAGS[cell.strip().lower()] for cell in cells], float)
+    cells = ["nan" if cell.strip() in missing else cell for cell in cells]
     plain = cells if decimal == "." else "\0".join(cells).translate(_SWAP).split("\0")
-    try:
+    with suppress(ValueError):
         return np.array(plain, dtype=float)
-    except ValueError:
-        odd = (cell for cell in set(cells) if cell.strip() in MISSING or cell.strip() in missing)
-        known = dict.fromkeys(odd, np.nan)
-        return np.array([known.get(cell) or number(cell, decimal, np.inf) for cell in cells])
+    return np.array([np.nan if cell == "nan" else number(cell, decimal, np.inf) for cell in cells])

@@ -1,11 +1,14 @@
+import io
 import json
 import pickle
 import shutil
+import signal
 import subprocess
 import sys
 from pathlib import Path
 
 import attrs
+import joblib
 import numpy as np
 import pandas as pd
 import pytest
@@ -256,3 +259,110 @@ def test_text_is_never_evaluated(edited, tmp_path, monkeypatch, old):
     with pytest.raises(lf.InputError):
         load_problem(edited("decay", old, "\"open('touched', 'w').write('1')\""))
     assert not (tmp_path / "touched").exists()
+
+
+OUTSIZED = {
+    "lists": f"z = {'[' * 2000}{']' * 2000}",
+    "tables": f"z = {'{a = ' * 60}1{'}' * 60}",
+    "a key": f"x{'.a' * 200_000} = 1",
+    "an integer": f"z = {'9' * 400}",
+    "a longer integer": f"z = {'9' * 10_000}",
+    "a hexadecimal integer": f"z = 0x{'f' * 10_000}",
+}
+
+
+@pytest.mark.parametrize("kind", OUTSIZED)
+def test_an_outsized_value_is_refused(edited, kind):
+    with pytest.raises(lf.InputError, match=r"too deeply|digits"):
+        load_problem(edited("decay", "[model]", f"[model]\n{OUTSIZED[kind]}"))
+
+
+@pytest.mark.parametrize(
+    ("name", "other"), [("decay", "past_batches"), ("sensors", "noise_samples")]
+)
+def test_another_file_may_name_its_columns_in_capitals(edited, tmp_path, name, other):
+    expected, path = load_problem(edited(name)).run(), tmp_path / f"{other}.csv"
+    step = -1 if name == "decay" else 1  # an unlabelled matrix fixes the order of the sensors
+    pd.read_csv(path).iloc[:, ::step].rename(columns=str.upper).to_csv(path, index=False)
+    assert load_problem(edited(name)).run().value == pytest.approx(expected.value)
+
+
+def test_a_box_takes_inequalities(edited):
+    where = 'where = [["rate", ">", 0.25], [{ rate = 25 }, "<=", "amplitude"]]\ngrid ='
+    grid = load_problem(edited("decay", "grid =", where)).estimator.uncertainty
+    box = lf.Box(amplitude=(6, 10), rate=(0.2, 0.5))
+    kept = [(a, k) for a, k in box.grid(amplitude=41, rate=31).nodes if k > 0.25 and 25 * k <= a]
+    assert np.array_equal(pickle.loads(pickle.dumps(grid)).nodes, kept)
+    for old, new, words in (
+        ('"rate"', '"rat"', "mean 'rate'"),
+        ('"rate", ">",', '"rate >",', "never"),
+    ):
+        with pytest.raises(lf.InputError, match=words):
+            load_problem(edited("decay", where, where.replace(old, new)))
+        edited("decay", where.replace(old, new), where)
+
+
+@pytest.fixture
+def grouped(edited, tmp_path):
+    """Two interleaved groups with their own times, and one whose time is missing."""
+    one = pd.read_csv(EXAMPLES / "decay.csv").assign(lot=7)
+    other = one[2:].assign(lot=3, hours=one.hours * 1.1)
+    broken = pd.DataFrame({"lot": [9], "concentration": [5.0]})
+    pd.concat([one, other, broken]).sort_index().to_csv(tmp_path / "lots.csv", index=False)
+    alone = {}
+    for lot, rows in (7, one), (3, other):
+        rows.to_csv(tmp_path / "lot.csv", index=False)
+        alone[lot] = load_problem(edited("decay"), data=tmp_path / "lot.csv").run()
+    return ["run", edited("decay", "decay.csv", "lots.csv"), "--by", "lot"], alone
+
+
+def test_each_group_gets_its_own_rows_and_a_failure_loses_no_other(grouped, capsys):
+    command, alone = grouped
+    assert main([*command, "--json"]) == 0
+    out, err = capsys.readouterr()
+    table = lf.from_json(out)
+    assert {lot: table[lot] for lot in alone} == alone
+    assert "x" in table.errors[table.groups.index(9)]
+    assert "1 failed" in err
+    with joblib.parallel_config("threading"):
+        assert main([*command, "--csv", "--workers", "2"]) == 0
+    rows = pd.read_csv(io.StringIO(capsys.readouterr().out), index_col=0)
+    assert rows.rate.dropna().to_dict() == pytest.approx({k: x["rate"] for k, x in alone.items()})
+
+
+def test_groups_share_an_estimator_that_reads_no_column(edited, tmp_path):
+    readings = pd.read_csv(EXAMPLES / "readings.csv")
+    readings.assign(day=[1, 2, 1, 2]).to_csv(tmp_path / "days.csv", index=False)
+    problem = load_problem(edited("sensors", '"readings.csv"', '"days.csv"\nby = "day"'))
+    assert problem.groups[1].estimator is problem.groups[2].estimator
+    second = pickle.loads(pickle.dumps(problem)).run()[2]
+    assert second.index == ("09:10", "09:30")
+    assert second.value == pytest.approx(sensors().value[1::2])
+
+
+def test_a_fault_of_the_problem_file_is_not_blamed_on_each_group(grouped, edited, capsys):
+    edited("decay", "noise_std", "noise_sd")
+    assert main(grouped[0]) == 2
+    assert "Did you mean 'noise_std'?" in capsys.readouterr().err
+
+
+@pytest.mark.parametrize("name", ["plots", "sensors"])
+def test_a_result_as_csv(capsys, name):
+    assert main(["run", str(EXAMPLES / f"{name}.toml"), "--csv"]) == 0
+    table = pd.read_csv(io.StringIO(capsys.readouterr().out), index_col=0)
+    expected = globals()[name]().to_pandas()
+    pd.testing.assert_frame_equal(table, expected, check_names=False)
+
+
+def test_a_narrow_console_gets_the_result(edited, tmp_path, monkeypatch):
+    (path := tmp_path / "plots.csv").write_text(path.read_text().replace("north", "σ"), "utf-8")
+    for options in [], ["--csv"]:
+        monkeypatch.setattr(sys, "stdout", console := io.TextIOWrapper(io.BytesIO(), "cp1252"))
+        assert main(["run", edited("plots"), *options]) == 0
+        assert b"sigma" in console.buffer.getvalue()
+
+
+def test_ctrl_c_ends_the_command_quietly(edited, monkeypatch, capsys):
+    monkeypatch.setattr(Shrinkage, "estimate", lambda *_: signal.raise_signal(signal.SIGINT))
+    assert main(["run", edited("plots")]) == 130
+    assert capsys.readouterr().err == "leastfav: interrupted\n"

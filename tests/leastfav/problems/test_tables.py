@@ -157,6 +157,13 @@ def test_layout_is_inferred(read, text, values, index, columns):
         ("dose,0.5,1,2\nA,1,2,3\nB,4,5,6", "header", {"header": True}, [[1, 2, 3], [4, 5, 6]]),
         ("n,2020-01,2020-02\nA,1,2\nB,4,5", "header", {"header": True}, [[1, 2], [4, 5]]),
         ("id,2020,all\n7,1,2\n3,4,5", "header", {"header": True, "index": 1}, [[1, 2], [4, 5]]),
+        (
+            "By year, in tons\n\nn,1990,2000\nA,1,2.5",
+            "skip = 2",
+            {"skip": 2, "header": True},
+            [[1, 2.5]],
+        ),
+        ("#b,2\na,1\nc,4\n", "comments = false", {"comments": False}, [2, 1, 4]),
         ("north,\nsouth,2\n", "header = false", {"header": False}, [NAN, 2]),
         ("sample,conc\ns0,BLQ\ns1,1.5\n", "line 2, 'BLQ'", {"missing": "BLQ"}, [NAN, 1.5]),
         ("s0,lost\ns1,1.5\ns2,2\n", "line 1, 'lost'", {"missing": "lost"}, [NAN, 1.5, 2]),
