@@ -210,7 +210,7 @@ class Layout:
                 found = (
                     f"Line {row.line} has {count} cells, split at {self.separator!r}, not {width}"
                 )
-                raise InputError(f"{found}. That sign needs quotes in a cell. {self.advice(row)}")
+                raise InputError(f"{found}. In a cell it needs quotes. {self.advice(row)}")
         columns = enumerate(zip(*(row.cells[:width] for row in self.rows), strict=True))
         return {j: cells for j, cells in columns if self.titles[j] or "".join(cells).strip()}
 
