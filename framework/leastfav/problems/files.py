@@ -81,11 +81,12 @@ def find_separator(lines: Sequence[str], names: set[str], decimal: str | None) -
         if 2 * len(whole) <= len(data):
             return candidate
         # Most lines are one number each, if the comma or the space is read as a part of it.
-        above = sample[: sample.index(whole[0])]
-        if len({line.count(candidate) for line in whole}) > 1 or names & {*map(folded, above)}:
-            break
-        if not (above := [x for x in above if not _MARK.match(x)]) or candidate in above[-1]:
+        above = [x for x in sample[: sample.index(whole[0])] if not _MARK.match(x)]
+        uneven, named = len({x.count(candidate) for x in whole}) > 1, names & {*map(folded, sample)}
+        if not named and (candidate in above[-1] if above else not uneven):
             return candidate
+        if named or uneven:
+            break
         raise InputError(
             f"{whole[0]!r} could be one number or several, since {above[-1]!r} above it is one "
             f"name. Set separator = {candidate!r} for several, or name the column for one."

@@ -14,9 +14,9 @@ from leastfav.problems.files import SIGNS, Row, ends, find_separator, lines_of, 
 from leastfav.problems.numerals import folded, kinds, number
 
 _LINES = r"-?[1-9]\d{0,8}|[1-9]\d{0,8}-\d{1,9}"
-_NOTE = re.compile(r"(?i)\W*((sources?|notes?|generated|exported|end)\W+\w|\d+ rows)|[*†©]+ ?\w+ ")
-_TOTAL = re.compile(r"(?i)(.* )?(sub)?totals?\W*$")
-_SUMMARY = re.compile(r"(?i)\W*(totals?|sum(me)?|gesamt|mean|average|median|sd|count|source)\b")
+_NOTE = re.compile(r"(?i)\W*((sources?|notes?|generated|exported|end of)\W+\w|\d+ rows)|[*†©].+ ")
+_TOTAL = re.compile(r"(?i)(.* )?(sub)?totals?\W*$|gesamt$")
+_SUMMARY = re.compile(r"(?i)\W*(total(?= )|sum(me)?|mean|av(era)?ge?|median|min|max|st?d|count)\b")
 
 
 def _setting(kind: Any, wanted: str, pattern: str = "(?s).*", *, many: bool = False) -> Any:
@@ -120,8 +120,7 @@ class Layout:
         first = next((i for i, row in enumerate(rows) if not row.mark and self._fits(row)), 0)
         above, given = [i for i in range(first) if not rows[i].mark], self.told.header
         headers = [i for i in range(first) if self._could_name(rows[i]) and given is not False]
-        top = max(headers, key=lambda i: (not rows[i].mark, i), default=None)
-        if top is None:
+        if (top := max(headers, key=lambda i: (not rows[i].mark, i), default=None)) is None:
             start = next((i for i in above if self._could_be_data(rows[i])), first)
             if given is not None or (start == first and not self._is_regular(rows[start:], False)):
                 return start, bool(given)
@@ -152,17 +151,18 @@ class Layout:
             return False
         numbers = [number(cell.replace(",", "."), ".", np.nan) for cell in cells]
         table: Any = np.array(numbers, float).reshape(-1, count := len(places))
-        whole, rising = (table % 1 == 0).all(1), (count > 1) & (table[:, 1:] > table[:, :-1]).all(1)
-        years = whole & (abs(table - 1900) < 300).all(1)
+        whole, steps = (table % 1 == 0).all(1), np.sign(np.diff(table)).sum(1) / max(count - 1, 1)
+        years, rising = whole & (abs(table - 1900) < 300).all(1), steps == 1
         if self.usual[0] != "n" and not has_header:
-            return bool(years[0] or rising[0] or (whole[0] and not (whole[1:].any() or corner)))
-        others = years, rising & (whole | (count > 3)), corner & (table == range(count)).all(1)
-        signs = [years & rising] if has_header else [*others, rising & whole]
-        return len(table) > 1 and any(sign[0] and not sign[1:].any() for sign in signs)
+            return bool(years[0] or abs(steps[0]) == 1 or (whole[0] and not whole[1:].any()))
+        counted = corner & (table == range(count)).all(1)
+        regular = (count + whole > 3) | (whole & (table[:, 0] % 1).any())
+        signs = [years & rising] if has_header else [years, counted, rising & regular]
+        return len(table) > 1 and any(x[0] and not x[1:].any() for x in signs)
 
     def _check_comments(self, rows: Sequence[Row]) -> None:
         for row in (x for x in rows if x.mark and (self.labelled or x.mark[-1] not in SIGNS)):
-            bare = row._replace(cells=[row.cells[0].lstrip("#% "), *row.cells[1:]])
+            bare = row._replace(cells=[x.lstrip("#% ") or "NA" for x in row.cells])
             if self.told.comments is None and self._fits(bare):
                 _doubt(row, "a comment or data", "comments = true, or comments = false for data")
 
@@ -185,7 +185,7 @@ class Layout:
             return True
         if found[0] != "w" or ("n" in found and (self.separator != " " or found.count("w") < 3)):
             return False
-        if self.labelled or self.width == 1:
+        if self.labelled or self.width == 1:  # it could be a label, with its numbers left out
             return apart and (" " in text or len(row.cells) < self.width)
         return apart or len(found) != self.width
 
@@ -217,19 +217,19 @@ class Layout:
     def refuse_totals(self, values: checks.Array) -> None:
         """A row called a total, or an unusual last one that is called a summary or is the sum."""
         *rows, last = self.rows
-        summary = any(_SUMMARY.match(cell) or _TOTAL.match(cell) for cell in last.cells[:2])
-        if len(rows) > 2 and last.kinds[0] in " w" and _pattern(last) != _pattern(rows[-1]):
+        summary = any(p.match(cell) for p in (_SUMMARY, _TOTAL, _NOTE) for cell in last.cells[:2])
+        if len(rows) > 2 and last.kinds[:1] in " w" and _pattern(last) != _pattern(rows[-1]):
             with np.errstate(all="ignore"):
                 error = abs(np.nansum(values[:-1], axis=0) / values[-1] - 1)
-            summary = summary or np.fmax.reduce(error) < 1e-9
-        totals = [row for row in rows if self.labelled and _TOTAL.match(row.cells[0])]
-        totals += [last] if summary and len(rows) > 1 else []
-        if totals and self.told.totals is None:
+            summary |= bool(np.fmax.reduce(error) < 1e-9) or last.kinds[:1] + self.usual[0] == "wn"
+        totals = [row for row in rows * self.labelled if _TOTAL.match(row.cells[0])]
+        totals += [*(x for x in rows[-8:] if _SUMMARY.match(x.cells[0])), last] if summary else []
+        if rows and totals and self.told.totals is None:
             _doubt(totals[0], "a total", f"{self._skip(*totals)}, or totals = false if it is data")
 
     def advice(self, row: Row) -> str:
         """What to do about a faulty row, which may be the header or stand above it."""
-        remedy = f"Correct the line, set separator, or leave it out with {self._skip(row)}."
+        remedy = f"Correct it, set columns or separator, or drop it with {self._skip(row)}."
         odd = next((other for other in reversed(self.rows) if not self._fits(other)), row)
         lead = f" If line {odd.line} is the header, set skip = {odd.line - 1} and header = true."
         return remedy + lead * (self._could_name(odd) or odd is self.rows[0])

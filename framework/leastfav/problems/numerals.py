@@ -19,8 +19,8 @@ _NUMBER = r"[+-]?(?=[{0}]?\d)([1-9]\d{{0,2}}([{1} ']\d{{3}})+|\d*)([{0}]\d*)?([e
 _SPELLINGS = {".": re.compile(_NUMBER.format(*".,")), ",": re.compile(_NUMBER.format(*",."))}
 _KINDS = re.compile(
     r"(?P<x>[<>≤≥].*|#[A-Z/0]+[!?]|\W*(b(lq|ql|dl)|[blu]?lo[qd]|n\W?[dq]|nil|trace|tntc|pending"
-    r"|inf(inity)?|undet\w+|(not|below|above)\W.*)\W*)|(?P<r>\(\D.*\)|\[\D.*\]|[-=_:+]{3,})"
-    r"|(?P<f>\W*\d(?!.*[^\W\d]{3}).*)|(?P<w>.*)",
+    r"|inf(inity)?|undet\w+|missing|n/a|(not|below|above)\W.*)\W*)"
+    r"|(?P<r>\(\D.*\)|\[\D.*\]|[-=_:+]{3,})|(?P<f>\W*\d(?!.*[^\W\d]{3}).*)|(?P<w>.*)",
     re.IGNORECASE | re.DOTALL,
 )
 
@@ -32,8 +32,7 @@ def folded(name: str) -> str:
 
 def number(cell: str, decimal: str, otherwise: float | None = None) -> float | None:
     """The value of ``cell`` under a decimal mark, with any usual grouping of thousands."""
-    text = cell.translate(_PLAIN).strip("=\"' \t")
-    if not _SPELLINGS[decimal].fullmatch(text):
+    if not _SPELLINGS[decimal].fullmatch(text := cell.translate(_PLAIN).strip("=\"' \t")):
         return otherwise
     return float(re.sub(rf"[^\d{decimal}eE+-]", "", text).replace(",", "."))
 
