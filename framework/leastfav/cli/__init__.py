@@ -1,6 +1,8 @@
 """The ``leastfav`` command. Each module here is one subcommand, with add_arguments and run."""
 
 import argparse
+import atexit
+import gc
 import io
 import os
 import pkgutil
@@ -17,6 +19,9 @@ _EXIT_CODES = {ContradictionError: 3, InputError: 2, ConvergenceError: 4, Leastf
 
 def main(argv: Sequence[str] | None = None) -> int:
     """Run the command and return its exit code."""
+    if argv is None:  # the process is ours, and a quarter of a short run goes on collecting modules
+        gc.set_threshold(200_000)
+        atexit.register(gc.freeze)
     for stream in sys.stdout, sys.stderr:
         if isinstance(stream, io.TextIOWrapper):  # a narrow encoding must not lose the result
             stream.reconfigure(errors="leastfav")
