@@ -44,6 +44,51 @@ def test_a_sharp_integrand_is_refined_or_reported():
     assert 1e-3 < abs(coarse.log_likelihood(y, [[0]]) - exact) < coarse.integration_error(y, [[0]])
 
 
+@pytest.mark.parametrize("scale", [1e-2, 3e-4, 1e-8])
+def test_narrow_noise_is_integrated_accurately(scale):
+    gains = np.array([[0.2], [1], [2.7], [30]])
+    normal = LatentVariable("proportional", scale)
+    exact = stats.norm(0, np.hypot(gains, scale))
+    assert_allclose(normal.log_likelihood(Y, gains), exact.logpdf(SEEN).sum(axis=1), atol=1e-6)
+    assert_allclose(normal.cdf(SEEN, gains), exact.cdf(SEEN), atol=1e-6)
+    assert normal.integration_error(Y, gains).max() < 1e-5
+    hidden = normal.state_moments(Y, gains, [0, 1])
+    assert_allclose(hidden.variance[..., 0], np.c_[scale**2 / exact.var(), np.ones(4)], rtol=1e-4)
+    assert_allclose(hidden.mean[:, 0], 0.3 * gains / exact.var(), rtol=1e-6)
+    if scale > 1e-8:
+        uniform, closed = (
+            LatentVariable("proportional", scale, "uniform"),
+            AdditiveMultiplicative(scale),
+        )
+        y = np.abs(SEEN)
+        assert_allclose(
+            uniform.log_likelihood(y, gains), closed.log_likelihood(y, gains), 1e-8, 1e-6
+        )
+
+
+@pytest.mark.parametrize("noise", ["normal", "laplace", stats.uniform(-1, 2), stats.t(3)])
+def test_every_root_of_a_sharp_integrand_is_found(noise):
+    model, y = LatentVariable(lambda x, mu: (x + mu) ** 2, 1e-6, noise=noise), [0.3, 1.7, 6]
+    assert_allclose(model.log_likelihood(y, [[2]]), stats.ncx2(1, 4).logpdf(y).sum(), atol=1e-5)
+    assert model.integration_error(y, [[2]]) < 1e-5
+
+
+def test_a_shared_latent_may_be_known_sharply():
+    model, y = SharedLatent(lambda x, mu: mu + x, 1e-5), 0.7 + 1e-5 * Y
+    seen = y[~np.isnan(y)]
+    exact = stats.norm.logpdf(seen, seen.mean(), 1e-5).sum() + np.log(2 * np.pi * 1e-10 / 4) / 2
+    assert_allclose(
+        model.log_likelihood(y, [[0]]), exact + stats.norm.logpdf(seen.mean()), atol=1e-6
+    )
+    assert_allclose(model.state_moments(y, [[0]], [0]).variance, 1e-10 / 4, rtol=1e-5)
+
+
+def test_an_observation_beyond_the_reach_of_the_quadrature_has_its_error():
+    model = LatentVariable("proportional", 0.01)
+    found, error = model.log_likelihood([50], [[1]]), model.integration_error([50], [[1]])
+    assert found < stats.norm.logpdf(50) < found + error < -100
+
+
 def test_quasi_monte_carlo_reports_its_error():
     model = LatentVariable(lambda x, a: a * x[0] + x[1] - x[2], 0.5, ["normal"] * 3)
     nodes = np.linspace(0, 2, 7)[:, None]

@@ -51,7 +51,7 @@ class LatentVariable(LatentModel, IidModel):
                 density = self.given(rule.points, chunk).log_density(values[:, None])
                 return np.where(np.isnan(values)[:, None], 0, density) + rule.log_weights
 
-            return self._posterior(log_joint, named, len(values)).transpose(2, 1, 0, 3)
+            return self._posterior(log_joint, named, values).transpose(2, 1, 0, 3)
 
         pieces = (posterior(chosen[part]) for part in slices(len(chosen), OBSERVATIONS_AT_ONCE))
         both = gather(pieces, len(chosen)).transpose(1, 2, 0, 3)
@@ -91,7 +91,16 @@ class _Mixture(Law):
                 logs[:, part] = log_sum(log_given(given, values[part, None]) + rule.log_weights)
             return logs
 
-        return self.model._integrator.refine(compute, self.nodes, len(values))
+        def sharp(chunk: Nodes) -> tuple[lf.Array, lf.Array]:
+            logs, errors = np.empty((2, len(chunk), len(values)))
+            for part in slices(len(values), OBSERVATIONS_AT_ONCE):
+                some = values[part]
+                logs[:, part], errors[:, part], *_ = self.model._subdivide(
+                    lambda given, rows, some=some: log_given(given, some[rows]), chunk, some
+                )
+            return logs, errors.sum(axis=1)
+
+        return self.model._integrator.refine(compute, self.nodes, len(values), sharp)
 
     def log_density(self, y: lf.Array) -> Any:
         return self.average(ShiftedNoise.log_density, y)[0]

@@ -11,7 +11,8 @@ from leastfav import toolkit
 from leastfav_models.functions import Function, function_or_part
 from leastfav_models.inputs import Nodes, PartsModel, as_size, settle
 from leastfav_models.latent.quadrature import FEWEST_POINTS, Integrator, Rule, log_sum
-from leastfav_models.laws import ShiftedNoise
+from leastfav_models.latent.subdivision import Subdivision, subdivide
+from leastfav_models.laws import ShiftedNoise, log_product
 from leastfav_models.noise import Noise, as_noise
 from leastfav_models.regression.curves import Curve
 
@@ -95,8 +96,52 @@ class LatentModel(PartsModel):
         )
         return ShiftedNoise(np.broadcast_to(loc, (len(nodes), *loc.shape[1:])), scale, self._noise)
 
+    def _subdivide(
+        self,
+        log_given: Callable[[ShiftedNoise, Any], Any],
+        nodes: Nodes,
+        values: lf.Array,
+        *,
+        shared: bool = False,
+    ) -> Subdivision:
+        """Average exp(``log_given(law, rows)``) over X, for each node and each of ``values``.
+
+        With ``shared``, their product is averaged, and there is one integral for each node. The
+        integrand is expected to peak where loc meets a value, which is NaN if there is none.
+        """
+        each, noise = 1 if shared else len(values), self._noise
+        middle = noise.quantile(0.5)
+        unit = noise.quantile(0.25, upper=True) - noise.quantile(0.25)
+
+        def integrand(integrals: Any, points: lf.Array) -> tuple[lf.Array, lf.Array]:
+            owners, rows = np.divmod(integrals, each)
+            starts = np.flatnonzero(np.diff(owners, prepend=-1))
+            terms = np.empty((2, len(values) if shared else 1, *points.shape))
+            for part in map(slice, starts, [*starts[1:], None]):
+                node = nodes[owners[part][:1]]
+                for term, out in zip((self.loc, self.scale), terms, strict=True):
+                    found = _at_one_node(term, points[part].reshape(-1), node)
+                    out[:, part] = np.broadcast_to(found, (len(out), out[0, part].size)).reshape(
+                        len(out), -1, points.shape[1]
+                    )
+            nodes[owners].require(~np.isnan(terms).any(axis=(0, 1)), "loc or scale is NaN")
+            law = ShiftedNoise(terms[0], np.abs(terms[1]), noise)
+            chosen = np.arange(len(values))[:, None, None] if shared else rows[None, :, None]
+            guide = ((values[chosen] - law.loc) / law.scale - middle) / unit
+            return log_product(log_given(law, chosen), axis=0), -np.nansum(guide**2, axis=0)
+
+        integrator = self._integrator
+        tolerance, latent = integrator.tolerance / each, integrator.latents[0]
+        found = subdivide(integrand, latent, len(nodes) * each, tolerance, integrator.max_points)
+        return Subdivision(*(part.reshape(len(nodes), each) for part in found))
+
     def _posterior(
-        self, log_joint: Callable[[Rule, Nodes], lf.Array], nodes: Nodes, cells: int
+        self,
+        log_joint: Callable[[Rule, Nodes], lf.Array],
+        nodes: Nodes,
+        sample: lf.Array,
+        *,
+        shared: bool = False,
     ) -> lf.Array:
         """Means and variances (M, 2, t, dimensions) of X, from its log weights (M, t, q)."""
         latents = self._integrator.latents
@@ -111,8 +156,29 @@ class LatentModel(PartsModel):
             points = (np.atleast_2d(rule.points).T - center) / unit
             mean = weights @ points
             variance = np.einsum("mtq,mtqd->mtd", weights, (points - mean[:, :, None]) ** 2)
-            return np.stack([mean, np.sqrt(variance)], axis=1).reshape(len(chunk), -1)
+            both = np.stack([mean, np.sqrt(variance)], axis=1).reshape(len(chunk), -1)
+            # Rules that put all the weight on one point agree in everything but the evidence.
+            return np.hstack([evidence.sum(axis=1), both])
 
-        both = self._integrator.refine(moments, nodes, cells * len(latents))[0]
-        both = both.reshape(len(nodes), 2, -1, len(latents)) * unit
+        def log_density(law: ShiftedNoise, rows: Any) -> Any:
+            return np.where(np.isnan(sample[rows]), 0, law.log_density(sample[rows]))
+
+        def sharp(chunk: Nodes) -> tuple[lf.Array, lf.Array]:
+            found = self._subdivide(log_density, chunk, sample, shared=shared)
+            both = np.hstack([found.mean - center, np.sqrt(found.variance)]) / unit
+            return np.c_[found.logs.sum(axis=1), both], found.errors.sum(axis=1)
+
+        both = self._integrator.refine(moments, nodes, len(sample) * len(latents), sharp)[0]
+        both = both[:, 1:].reshape(len(nodes), 2, -1, len(latents)) * unit
         return np.stack([center + both[:, 0], both[:, 1] ** 2], axis=1)
+
+
+def _at_one_node(term: Function | toolkit.Part, points: lf.Array, node: Nodes) -> Any:
+    """The term's values, of a shape that `LatentModel.given` has checked already."""
+    if isinstance(term, toolkit.Part):
+        return node.column(term)
+    named = dict(zip(node.parameters, node.values[0], strict=True))
+    wanted = (name for name in (*term.parameters, *term.optional) if name in named)
+    return lf.checks.as_floats(
+        term.function(points, **{name: named[name] for name in wanted}), term.name
+    )

@@ -8,12 +8,14 @@ import attrs
 import numpy as np
 
 import leastfav as lf
-from leastfav_models.inputs import Nodes
+from leastfav_models.inputs import Nodes, slices
+from leastfav_models.latent.subdivision import REACH, points_at, tail_of
 from leastfav_models.noise import Noise
 
 FEWEST_POINTS = 64
-_REACH = 6.0
-"""The quadrature's variable runs to ±6, which leaves out a probability of 1e-275."""
+_INTEGRALS_AT_ONCE = 256
+_MOST_COMMON_POINTS = 1024
+"""Where a rule of one latent variable would need more, subdivision is cheaper."""
 
 
 class Rule(NamedTuple):
@@ -32,12 +34,17 @@ class Integrator:
     max_points: int
 
     def refine(
-        self, compute: Callable[[Rule, Nodes], lf.Array], nodes: Nodes, cells: int
+        self,
+        compute: Callable[[Rule, Nodes], lf.Array],
+        nodes: Nodes,
+        cells: int,
+        sharp: Callable[[Nodes], tuple[lf.Array, lf.Array]] | None = None,
     ) -> tuple[lf.Array, lf.Array]:
         """The values (M, columns) of ``compute``, and each node's error summed over the columns.
 
         ``compute`` works on ``cells`` numbers for each node and point. Every node stops at a rule
-        of its own, so its answer does not depend on the other nodes.
+        of its own, so its answer does not depend on the other nodes. With one latent variable,
+        ``sharp`` gives the values and errors of a node that no moderate rule can serve.
         """
 
         def values_by(level: int, chosen: Nodes) -> lf.Array:
@@ -46,7 +53,9 @@ class Integrator:
 
         values = values_by(0, nodes)
         errors, changes = np.full((2, len(nodes)), np.inf)
-        for level in range(1, (self.max_points // FEWEST_POINTS).bit_length()):
+        sharp = sharp if len(self.latents) == 1 else None
+        most = min(self.max_points, _MOST_COMMON_POINTS) if sharp else self.max_points
+        for level in range(1, (most // FEWEST_POINTS).bit_length()):
             if not (active := errors > self.tolerance).any():
                 break
             old, new = values[active], values_by(level, nodes[active])
@@ -56,8 +65,14 @@ class Integrator:
             random = len(self.latents) > 1
             errors[active] = np.maximum(change, changes[active]) if random else change
             changes[active], values[active] = change, new
-            if 2 * FEWEST_POINTS << level <= self.max_points:  # a finer rule may find the support
+            # A finer rule may find the support.
+            if sharp or 2 * FEWEST_POINTS << level <= most:
                 errors[np.flatnonzero(active)[(new == -np.inf).any(axis=1)]] = np.inf
+        left = np.flatnonzero(errors > self.tolerance)
+        if sharp is not None:
+            for part in slices(len(left), _INTEGRALS_AT_ONCE // cells):
+                with np.errstate(all="ignore"):
+                    values[left[part]], errors[left[part]] = sharp(nodes[left[part]])
         return values, errors
 
     def rule(self, level: int) -> Rule:
@@ -76,15 +91,12 @@ class Integrator:
         return {}
 
     def _tanh_sinh(self, count: int) -> Rule:
-        """The trapezoid rule in t, where the latent's probability is logistic in π sinh t."""
-        t = np.linspace(-_REACH, _REACH, count + 1)
-        tail = 1 / (1 + np.exp(np.pi * np.sinh(np.abs(t))))
+        """The trapezoid rule in the variable t of `tail_of`."""
+        t = np.linspace(-REACH, REACH, count + 1)
         with np.errstate(all="ignore"):
-            below = self.latents[0].quantile(tail[t <= 0])
-            above = self.latents[0].quantile(tail[t > 0], upper=True)
-        points = np.concatenate([below, above])
+            points = points_at(self.latents[0], t)
         usable = np.isfinite(points)
-        weights = (tail * (1 - tail) * np.cosh(t))[usable]
+        weights = tail_of(t)[1][usable]
         return Rule(points[usable], np.log(weights / weights.sum()))
 
     def _sobol(self, count: int) -> Rule:

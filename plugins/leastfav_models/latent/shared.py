@@ -15,6 +15,8 @@ from leastfav_models.latent.quadrature import Rule, log_sum
 from leastfav_models.laws import ShiftedNoise, log_product
 
 _CELLS_AT_ONCE = 4_000_000
+_Factor = Callable[[ShiftedNoise, Any], Any]
+"""The log of each observation's factor, from its law given X and the observations' positions."""
 
 
 @attrs.frozen(eq=False)
@@ -36,16 +38,22 @@ class SharedLatent(LatentModel):
     def log_probability(self, lower: Any, upper: Any, nodes: lf.Array) -> lf.Array:
         """(M,) log P(lower ≤ Y ≤ upper). Bounds may be infinite; NaN marks a missing entry."""
         low, high, present = as_bounds(lower, upper)
-        log_joint = self._joint(
-            lambda given: given.log_probability(low[:, None], high[:, None]), present
-        )
-        return self._integrate(log_joint, nodes, len(present))[0][:, 0]
+        middles = np.where(np.isinf(low), high, np.where(np.isinf(high), low, low / 2 + high / 2))
+
+        def log_each(given: ShiftedNoise, rows: Any) -> Any:
+            return given.log_probability(low[rows], high[rows])
+
+        return self._integrate(
+            log_each, np.where(np.isinf(middles), np.nan, middles), present, nodes
+        )[0][:, 0]
 
     def state_moments(self, y: Any, nodes: lf.Array, times: Any = None) -> lf.Moments:
         """Moments (M, t, dimensions) of X, given the sample. They are the same at all times."""
         sample = as_series(y)
         named, count = self._nodes(nodes), len(as_times(times, len(sample)))
-        both = self._posterior(self._sample_joint(sample), named, len(sample))
+        both = self._posterior(
+            self._joint(_density_of(sample), ~np.isnan(sample)), named, sample, shared=True
+        )
         both = np.broadcast_to(both, (len(named), 2, count, both.shape[3]))
         return lf.Moments(both[:, 0], both[:, 1])
 
@@ -69,27 +77,37 @@ class SharedLatent(LatentModel):
 
     def _evidence(self, y: Any, nodes: lf.Array) -> tuple[lf.Array, lf.Array]:
         sample = as_series(y)
-        return self._integrate(self._sample_joint(sample), nodes, len(sample))
+        return self._integrate(_density_of(sample), sample, ~np.isnan(sample), nodes)
 
     def _integrate(
-        self, log_joint: Callable[[Rule, Nodes], lf.Array], nodes: lf.Array, cells: int
+        self, log_each: _Factor, values: lf.Array, present: toolkit.Mask, nodes: lf.Array
     ) -> tuple[lf.Array, lf.Array]:
+        log_joint = self._joint(log_each, present)
+
+        def log_given(given: ShiftedNoise, rows: Any) -> Any:
+            return np.where(present[rows], log_each(given, rows), 0)
+
+        def sharp(chunk: Nodes) -> tuple[lf.Array, lf.Array]:
+            found = self._subdivide(log_given, chunk, values, shared=True)
+            return found.logs, found.errors[:, 0]
+
         named = self._nodes(nodes)
-        return self._integrator.refine(lambda *at: log_sum(log_joint(*at)), named, cells)
+        return self._integrator.refine(
+            lambda *at: log_sum(log_joint(*at)), named, len(values), sharp
+        )
 
-    def _sample_joint(self, sample: lf.Array) -> Callable[[Rule, Nodes], lf.Array]:
-        return self._joint(lambda given: given.log_density(sample[:, None]), ~np.isnan(sample))
-
-    def _joint(
-        self, log_each: Callable[[ShiftedNoise], Any], present: toolkit.Mask
-    ) -> Callable[[Rule, Nodes], lf.Array]:
+    def _joint(self, log_each: _Factor, present: toolkit.Mask) -> Callable[[Rule, Nodes], lf.Array]:
         """The log weights (M, 1, q) of the points of a rule, times each observation's factor."""
 
         def log_joint(rule: Rule, chunk: Nodes) -> lf.Array:
             logs = np.empty((len(chunk), len(rule.log_weights)))
             for part in slices(logs.shape[1], _CELLS_AT_ONCE // len(present)):
                 given = self.given(rule.points[..., part], chunk, len(present))
-                logs[:, part] = log_product(log_each(given)[:, present])
+                logs[:, part] = log_product(log_each(given, np.c_[: len(present)])[:, present])
             return (logs + rule.log_weights)[:, None]
 
         return log_joint
+
+
+def _density_of(sample: lf.Array) -> _Factor:
+    return lambda given, rows: given.log_density(sample[rows])
