@@ -13,11 +13,11 @@ from leastfav_models.state_space.kalman._lanes import (
     Lanes,
     anywhere,
     block,
+    broadcast,
     compiled,
     entry_point,
     magnitude,
     sandwich,
-    spread,
     where,
 )
 
@@ -63,7 +63,7 @@ def run(
             for i in range(k - 1, -1, -1):
                 if y[t, i] == y[t, i]:
                     for j in range(i, size):
-                        reach[j] = design[i, j - k] if j >= k else spread(j == i)
+                        reach[j] = design[i, j - k] if j >= k else broadcast(j == i)
                     for column in range(len(pull)):
                         row[column] = effects[t, i, column - 1] if column else innovations[t, i]
                     _undo(pull, information, reach, row, gains[slot, i], weights[slot, i], work, i)
@@ -80,11 +80,11 @@ def _read(
 
     ``row`` gets its mean as an equation in δ, and ``reach`` its covariance with each state.
     """
-    k, variance = len(cov) - len(wanted), spread(0.0)
+    k, variance = len(cov) - len(wanted), broadcast(0.0)
     for column in range(len(row)):
-        row[column] = terms[column] = spread(0.0)
+        row[column] = terms[column] = broadcast(0.0)
     for j in range(k, len(cov)):
-        reach[j] = spread(0.0)
+        reach[j] = broadcast(0.0)
     for state in range(len(wanted)):
         factor = wanted[state]
         if anywhere(factor):
@@ -133,24 +133,24 @@ def _step_back(
     k = size - n
     for column in range(len(pull)):
         for j in range(n):
-            total = spread(0.0)
+            total = broadcast(0.0)
             for p in range(n):
                 total += transposed[j, p] * pull[column, k + p]
             work[j] = total
         for j in range(size):
-            pull[column, j] = work[j - k] if j >= k else spread(0.0)
+            pull[column, j] = work[j - k] if j >= k else broadcast(0.0)
     sandwich(moved, transposed, information, k, half)
     for j in range(size):
         for p in range(size):
-            information[j, p] = moved[j - k, p - k] if min(j, p) >= k else spread(0.0)
+            information[j, p] = moved[j - k, p - k] if min(j, p) >= k else broadcast(0.0)
 
 
 @compiled
 def _quadratic(product: Lanes, matrix: Lanes, vector: Lanes, start: int) -> Lanes:
     """vector' × matrix × vector, over the entries from ``start`` on; ``product`` gets its half."""
-    total = spread(0.0)
+    total = broadcast(0.0)
     for j in range(start, len(matrix)):
-        entry = spread(0.0)
+        entry = broadcast(0.0)
         for p in range(start, len(matrix)):
             entry += matrix[j, p] * vector[p]
         product[j] = entry

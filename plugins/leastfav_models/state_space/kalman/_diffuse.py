@@ -13,9 +13,9 @@ nonzero coefficient is a 1 for unknown q, then its variance, and then 1 if it ex
 from leastfav_models.state_space.kalman._lanes import (
     Lanes,
     anywhere,
+    broadcast,
     compiled,
     magnitude,
-    spread,
     where,
 )
 
@@ -61,7 +61,7 @@ def reduce(
     Returns its variance, and its coefficient for an unknown of which nothing is known, or 0. With
     ``absorb``, the equation is then observed to be 0, and ``knowledge`` learns from that.
     """
-    unknowns, pivot = len(knowledge), spread(0.0)
+    unknowns, pivot = len(knowledge), broadcast(0.0)
     for q in range(unknowns):
         # Rounding matters only where it would pass for first knowledge, or for a variance.
         clean = cleaned(row[1 + q], terms[1 + q] + _FADED)
@@ -90,7 +90,7 @@ def advance(
     loading: Lanes, filtered: Lanes, largest: Lanes, knowledge: Lanes, transition: Lanes
 ) -> bool:
     """Carry the loading on to the next step. Does δ still matter?"""
-    n, matters, known = len(transition), spread(0.0), spread(1.0)
+    n, matters, known = len(transition), broadcast(0.0), broadcast(1.0)
     k = loading.shape[1] - n
     for q in range(len(loading)):
         known *= knowledge[q, -1]
@@ -98,7 +98,7 @@ def advance(
         for j in range(n):
             filtered[q, j] = loading[q, k + j]
         for j in range(k + n):
-            total = size = spread(0.0)
+            total = size = broadcast(0.0)
             if j >= k:
                 for inner in range(n):
                     term = transition[j - k, inner] * filtered[q, inner]

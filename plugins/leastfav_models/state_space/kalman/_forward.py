@@ -12,12 +12,12 @@ from leastfav_models.state_space.kalman._lanes import (
     Lanes,
     anywhere,
     block,
+    broadcast,
     compiled,
     entry_point,
     log,
     magnitude,
     sandwich,
-    spread,
     where,
 )
 
@@ -54,7 +54,7 @@ def run(
         state, state_cov = block(starts, b)
         totals, loading, largest, heights, knowledge = block(finals, b)
         scalar = k == len(state) == len(state_offset) == len(offset) == 1
-        total, product = spread(0.0), spread(1.0)
+        total, product = broadcast(0.0), broadcast(1.0)
         t, diffuse = 0, len(loading) > 0
         while t < steps:
             slot, steady = min(t, len(covs) - 1), t >= burn and not diffuse
@@ -109,7 +109,7 @@ def run(
                 # Variances are multiplied up, with a logarithm only when that runs over.
                 grown = product * variance
                 if stop > t + 1 or anywhere((grown > 1e150) + (grown < 1e-150)):
-                    total, grown = total + (stop - t) * log(variance) + log(product), spread(1.0)
+                    total, grown = total + (stop - t) * log(variance) + log(product), broadcast(1.0)
                 product = grown
             if diffuse:
                 diffuse = _diffuse.advance(loading, loadings[slot], largest, knowledge, matrix)
@@ -127,14 +127,14 @@ def _follow(
     """Move the state's mean with fixed gains, and return the squared standard innovations."""
     transition, _, state_offset, observation, _, offset = system
     means, innovations, _, gains, weights, _, _, _ = history
-    k, n, squares = y.shape[1], len(state), spread(0.0)
+    k, n, squares = y.shape[1], len(state), broadcast(0.0)
     matrix = transition[min(start, len(transition) - 1)]
     design = observation[min(start, len(observation) - 1)]
     for t in range(start, stop):
         now = min(t, len(means) - 1)
         mean = means[now]
         for j in range(k + n):
-            mean[j] = state[j - k] if j >= k else spread(0.0)
+            mean[j] = state[j - k] if j >= k else broadcast(0.0)
         for i in range(k):
             if y[t, i] == y[t, i]:
                 error = y[t, i] - offset[min(t, len(offset) - 1), i] - mean[i]
@@ -159,7 +159,7 @@ def _follow_scalar(
     """`_follow` for one state and one channel, the commonest case by far, kept in registers."""
     transition, _, state_offset, observation, _, offset = system
     means, innovations, _, gains, weights, _, _, _ = history
-    x, gain, squares = state[0], gains[slot, 0, 1], spread(0.0)
+    x, gain, squares = state[0], gains[slot, 0, 1], broadcast(0.0)
     a, push, c, shift = transition[0, 0, 0], state_offset[0, 0], observation[0, 0, 0], offset[0, 0]
     for t in range(start, stop):
         error = y[t, 0] - shift - c * x
@@ -181,7 +181,7 @@ def _join(cov: Lanes, noise_cov: Lanes, state_cov: Lanes, design: Lanes, floors:
             cov[i, j] = noise_cov[i, j]
         scale = magnitude(noise_cov[i, i])
         for j in range(n):
-            cov[i, k + j] = cov[k + j, i] = spread(0.0)
+            cov[i, k + j] = cov[k + j, i] = broadcast(0.0)
             scale += design[i, j] * design[i, j] * state_cov[j, j]
         floors[i] = _ROUNDING * scale + 1e-300
     for i in range(n):
@@ -192,7 +192,7 @@ def _join(cov: Lanes, noise_cov: Lanes, state_cov: Lanes, design: Lanes, floors:
 @compiled
 def _observe(reach: Lanes, cov: Lanes, row: Lanes, i: int) -> Lanes:
     """Channel i's variance. ``reach`` gets its covariance with each entry from i on."""
-    k, variance = len(cov) - len(row), spread(0.0)
+    k, variance = len(cov) - len(row), broadcast(0.0)
     for entry in range(i, len(cov)):
         total = cov[i, entry]
         for j in range(len(row)):

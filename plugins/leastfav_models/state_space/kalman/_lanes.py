@@ -5,40 +5,47 @@ instructions. Comparisons give 1 or 0 in each lane. This compiles and runs sever
 than loops over nodes that are left to the compiler to vectorise.
 """
 
-import contextlib
 import operator
 from collections.abc import Callable
 from typing import Any, TypeAlias, TypeVar, cast
 
 import numba
+import numpy as np
 from llvmlite import ir
 from numba import types
-from numba.core import cgutils
-from numba.extending import intrinsic, lower_builtin, models, register_model, type_callable
+from numba.extending import (
+    intrinsic,
+    lower_builtin,
+    models,
+    overload,
+    register_jitable,
+    register_model,
+    type_callable,
+)
 
-from leastfav_models.state_space.kalman import WIDTH
+WIDTH = 1 if numba.config.DISABLE_JIT else 16
+"""How many nodes go through the loops side by side, as one block. Plain Python takes floats."""
 
 Lanes: TypeAlias = Any
 """One such number, or an array of them."""
-Function = TypeVar("Function", bound=Callable[..., Any])
+Loop = TypeVar("Loop", bound=Callable[..., Any])
 
-_OPTIONS = {"error_model": "numpy", "nogil": True, "no_cfunc_wrapper": True, "_nrt": False}
 _VECTOR = ir.VectorType(ir.DoubleType(), WIDTH)
+_STORED = ir.LiteralStructType([_VECTOR], packed=True)
+"""Packed, because NumPy does not align its arrays as a bare vector would need."""
 
 
-def compiled(function: Function) -> Function:
-    """Compile a function that allocates nothing, so that its array views are not counted."""
-    return cast(
-        Function, numba.njit(function, no_cpython_wrapper=True, forceinline=True, **_OPTIONS)
-    )
+def compiled(function: Loop) -> Loop:
+    """Compile a function into those that call it."""
+    return cast(Loop, register_jitable(error_model="numpy", forceinline=True)(function))
 
 
-def entry_point(function: Function) -> Function:
+def entry_point(function: Loop) -> Loop:
     """Compile a function that Python calls, and keep the result on disk."""
-    dispatcher = numba.njit(function, **_OPTIONS)
-    with contextlib.suppress(RuntimeError):  # with nowhere to write, each process compiles
-        dispatcher.enable_caching()
-    return cast(Function, dispatcher)
+    try:
+        return cast(Loop, numba.njit(function, error_model="numpy", nogil=True, cache=True))
+    except RuntimeError:  # with nowhere to write, each process compiles
+        return cast(Loop, numba.njit(function, error_model="numpy", nogil=True))
 
 
 class _LanesType(types.Type):  # type: ignore[misc]
@@ -46,12 +53,12 @@ class _LanesType(types.Type):  # type: ignore[misc]
 
 
 _LANES = _LanesType("leastfav_lanes")
-register_model(_LanesType)(lambda manager, kind: models.PrimitiveModel(manager, kind, _VECTOR))
+register_model(_LanesType)(lambda manager, kind: models.PrimitiveModel(manager, kind, _STORED))
 
 
-def _spread(context: Any, builder: Any, value: Any, kind: Any) -> Any:
+def _broadcast(context: Any, builder: Any, value: Any, kind: Any) -> Any:
     if kind == _LANES:
-        return value
+        return builder.extract_value(value, 0)
     number = context.cast(builder, value, kind, types.float64)
     first = builder.insert_element(_VECTOR(None), number, ir.IntType(32)(0))
     return builder.shuffle_vector(first, first, ir.VectorType(ir.IntType(32), WIDTH)(None))
@@ -62,7 +69,8 @@ def _lowering(emit: Callable[..., Any]) -> Callable[..., Any]:
 
     def lower(context: Any, builder: Any, signature: Any, values: Any) -> Any:
         pairs = zip(values, signature.args, strict=True)
-        return emit(builder, *(_spread(context, builder, *pair) for pair in pairs))
+        result = emit(builder, *(_broadcast(context, builder, *pair) for pair in pairs))
+        return builder.insert_value(_STORED(None), result, 0) if result.type == _VECTOR else result
 
     return lower
 
@@ -89,7 +97,9 @@ def _comparison(sign: str) -> Callable[..., Any]:
 def _llvm(name: str) -> Callable[..., Any]:
     def call(builder: Any, value: Any) -> Any:
         kind, symbol = ir.FunctionType(_VECTOR, [_VECTOR]), f"llvm.{name}.v{WIDTH}f64"
-        return builder.call(cgutils.get_or_insert_function(builder.module, kind, symbol), [value])
+        return builder.call(
+            builder.module.globals.get(symbol) or ir.Function(builder.module, kind, symbol), [value]
+        )
 
     return call
 
@@ -114,49 +124,39 @@ _define(operator.gt, _comparison(">"))
 _define(operator.lt, _comparison("<"))
 _define(operator.eq, _comparison("=="))
 
-spread = _unary(lambda builder, value: value)
+broadcast = _unary(lambda builder, value: value)
 magnitude = _unary(_llvm("fabs"))
 log = _unary(_llvm("log"))
 anywhere = _unary(_any, types.boolean)
 where: Any = intrinsic(lambda _, test, a, b: (_LANES(test, a, b), _lowering(_select)))
+if WIDTH == 1:
+    broadcast, magnitude, log, anywhere = np.float64, np.abs, np.log, bool
+    where = lambda test, a, b: np.float64(a if test else b)  # noqa: E731
 
 
-def _block(typing_context: Any, arrays: Any, index: Any) -> Any:
+def _pointer(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+    return builder.inttoptr(values[0], _STORED.as_pointer())
+
+
+_lanes_at: Any = intrinsic(lambda _, address: (types.CPointer(_LANES)(types.uintp), _pointer))
+
+
+@compiled
+def _one_block(array: Any, index: int) -> Lanes:
+    start = numba.uintp(array.strides[0] * index if len(array) > 1 else 0)
+    return numba.carray(_lanes_at(array.ctypes.data + start), array.shape[1:-1])
+
+
+def block(arrays: Any, index: int) -> Any:
     """Of each C array (blocks or 1, ..., WIDTH) in a tuple, one block as an array of lanes."""
-    assert all(array.dtype == types.float64 and array.layout == "C" for array in arrays)
-    views = types.Tuple([types.Array(_LANES, a.ndim - 2, "C", aligned=False) for a in arrays])
-
-    def lower(context: Any, builder: Any, signature: Any, values: Any) -> Any:
-        made = []
-        for source, kind, value in zip(
-            arrays, views, cgutils.unpack_tuple(builder, values[0]), strict=True
-        ):
-            array = context.make_array(source)(context, builder, value)
-            blocks, *shape, _ = cgutils.unpack_tuple(builder, array.shape)
-            several = builder.icmp_signed(">", blocks, blocks.type(1))
-            start = builder.select(several, values[1], blocks.type(0))
-            strides = [blocks.type(8 * WIDTH)]
-            for length in reversed(shape):
-                strides.insert(0, builder.mul(strides[0], length))
-            view = context.make_array(kind)(context, builder)
-            data = cgutils.pointer_add(
-                builder, array.data, builder.mul(start, strides[0]), view.data.type
-            )
-            context.populate_array(
-                view,
-                data=data,
-                shape=shape,
-                strides=strides[1:],
-                itemsize=strides[-1],
-                meminfo=None,
-            )
-            made.append(view._getvalue())
-        return context.make_tuple(builder, views, made)
-
-    return views(arrays, types.intp), lower
+    return tuple(array[index if len(array) > 1 else 0, ..., 0] for array in arrays)
 
 
-block: Any = intrinsic(_block)
+@overload(block, jit_options={"forceinline": True}, strict=False)  # type: ignore[untyped-decorator]
+def _compiled_block(arrays: Any, index: Any) -> Any:
+    # numba builds a tuple of mixed types only from source that names each entry.
+    entries = "".join(f"_one_block(arrays[{place}], index), " for place in range(len(arrays)))
+    return eval(f"lambda arrays, index: ({entries})")
 
 
 @compiled
@@ -168,7 +168,7 @@ def sandwich(out: Lanes, matrix: Lanes, middle: Lanes, skip: int, work: Lanes) -
     size = len(matrix)
     for i in range(size):
         for j in range(size):
-            work[j, i] = spread(0.0)
+            work[j, i] = broadcast(0.0)
         for inner in range(size):
             factor = matrix[i, inner]
             if anywhere(factor):
@@ -176,7 +176,7 @@ def sandwich(out: Lanes, matrix: Lanes, middle: Lanes, skip: int, work: Lanes) -
                     work[j, i] += factor * middle[skip + inner, skip + j]
     for i in range(size):
         for j in range(i + 1):
-            out[i, j] = spread(0.0)
+            out[i, j] = broadcast(0.0)
         for inner in range(size):
             factor = matrix[i, inner]
             if anywhere(factor):

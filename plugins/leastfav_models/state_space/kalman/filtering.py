@@ -14,7 +14,6 @@ import numpy as np
 import leastfav as lf
 from leastfav_models.inputs import Nodes, slices
 from leastfav_models.noise import LOG_SQRT_2PI
-from leastfav_models.state_space.kalman import WIDTH
 from leastfav_models.state_space.kalman.starts import SplitStart, split_start
 from leastfav_models.state_space.kalman.systems import Dynamics, Systems
 
@@ -115,18 +114,18 @@ class Filtered:
         """Of ``readout`` × state, or of the state itself."""
         from leastfav_models.state_space.kalman import _backward
 
-        blocks, _, d, n, _ = self.history.loadings.shape
+        blocks, _, d, n, width = self.history.loadings.shape
         size = self.y.shape[1] + n
         if readout is None:
-            readout = np.eye(n).reshape(1, 1, n, n, 1).repeat(WIDTH, axis=4)
+            readout = np.eye(n).reshape(1, 1, n, n, 1).repeat(width, axis=4)
         places = np.full(len(self.y), -1)
         places[times] = 0
         places[places == 0] = np.arange(count := np.count_nonzero(places == 0))
-        moments = np.empty((blocks, 2, count, readout.shape[2], WIDTH))
+        moments = np.empty((blocks, 2, count, readout.shape[2], width))
         transposed = self.dynamics.transition.swapaxes(2, 3).copy()
         given = transposed, self.dynamics.observation, readout, self.final.knowledge, moments
         shapes = [1 + d, size], [size, size], [1 + d], [1 + d], [size], [size], [n, n], [n, n]
-        scratch = tuple(np.zeros((blocks, *shape, WIDTH)) for shape in shapes)
+        scratch = tuple(np.zeros((blocks, *shape, width)) for shape in shapes)
         _backward.run(self.y, places, smooth, given, tuple(self.history), self.slots, scratch)
         in_order = np.array_equal(places[times], np.arange(count))
         return self._unblock(moments if in_order else moments[:, :, places[times]])
@@ -136,7 +135,7 @@ class Filtered:
         rows = _nodes_first(blocked)
         if len(rows) < len(self.slots):
             return np.broadcast_to(rows[0, 0], (len(self.nodes), *rows.shape[2:]))
-        return rows.reshape(len(rows) * WIDTH, *rows.shape[2:])[: len(self.nodes)]
+        return rows.reshape(len(rows) * rows.shape[1], *rows.shape[2:])[: len(self.nodes)]
 
     def _determined(self, moments: lf.Array) -> lf.Array:
         if not self.final.knowledge[:, :, -1].all():
@@ -162,6 +161,8 @@ def filter_groups(
     y: lf.Array, systems: Systems, nodes: Nodes, *, burn: int, purpose: Purpose
 ) -> Iterator[Filtered]:
     """Run the filter on groups of nodes, in bounded memory."""
+    from leastfav_models.state_space.kalman._lanes import WIDTH
+
     systems.check_sample(y)
     start = split_start(systems)
     size = systems.channels + systems.states + len(start.states)
@@ -199,6 +200,7 @@ def _filter(
     purpose: Purpose,
 ) -> Filtered:
     from leastfav_models.state_space.kalman import _forward
+    from leastfav_models.state_space.kalman._lanes import WIDTH
 
     k, n, d = systems.channels, systems.states, len(start.states)
     size, group = k + n, nodes[rows]
