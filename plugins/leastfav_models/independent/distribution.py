@@ -9,6 +9,7 @@ import numpy as np
 
 import leastfav as lf
 from leastfav import toolkit
+from leastfav_models.enclosures import row_formula
 from leastfav_models.functions import Function, function_or_part
 from leastfav_models.independent import censoring, rows
 from leastfav_models.independent.families import Family, FamilyLaw
@@ -206,6 +207,32 @@ class Distribution(rows.RowModel):
         samples[:, present] = draws
         return samples if self._is_censored else samples.reshape(count, *np.shape(y))
 
+    def enclose(self, y: Any, node: Any) -> Any:
+        """The log-likelihood in elementary operations, if the family has such formulas."""
+        family, (values, present) = self.family, self._values(y)
+        named = dict(zip(self.parameters, node, strict=True))
+        given = [row_formula(term, self.x, named, present) for term in self._terms]
+        table = values if self._is_censored else censoring.as_table(values, values)
+        lower, upper = (
+            np.broadcast_to(end[0], len(table)) for end in self._limits("truncated", present)
+        )
+        low, high = censoring.ends(table)
+        exact, everywhere = censoring.kinds(table)[0], np.ones(len(table), dtype=bool)
+        density = family.formula(family.density)
+        if density is None or (family.discrete and self.arguments["loc"].parameters):
+            return None
+        terms = [density(low[exact], *_in_rows(given, exact))] if exact.any() else []
+        inside = np.maximum(low, lower), np.minimum(high, upper)
+        for sign, (first, last), chosen in (1, inside, ~exact), (-1, (lower, upper), everywhere):
+            first = np.ceil(first) - 1 if family.discrete else first
+            for ends in (True, False), (False, True), (True, True):
+                if (some := chosen & (ends == np.isfinite([first, last]).T).all(axis=1)).any():
+                    logs = family.range_formula(first[some], last[some], _in_rows(given, some))
+                    if logs is None:
+                        return None
+                    terms.append(sign * logs)
+        return np.concatenate(terms)
+
     def least_squares(self, y: Any) -> toolkit.LeastSquares | None:
         """The likelihood as a sum of squares, if it is one."""
         if self.family.name != "norm" or self._scheme or self.interval_censored:
@@ -342,6 +369,10 @@ class _Iid(Distribution):
 class _ContinuousIid(_Iid):
     __slots__ = ()
     cdf = IidModel.cdf
+
+
+def _in_rows(values: list[Any], chosen: toolkit.Mask) -> list[Any]:
+    return [value[chosen] if np.ndim(value) and not chosen.all() else value for value in values]
 
 
 def _as_terms(family: Family, arguments: Mapping[str, Any], *, has_x: bool) -> dict[str, rows.Term]:

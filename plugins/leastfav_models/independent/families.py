@@ -64,8 +64,19 @@ class Family:
 
     def formula(self, method: str) -> Callable[..., Any] | None:
         """The method in elementary operations, which skip scipy's checks, if it is known so."""
-        lookup = getattr(toolkit, "log_formula", None)
-        return None if self.is_newer or lookup is None else lookup(self.source, method)
+        return None if self.is_newer else toolkit.log_formula(self.source, method)
+
+    def range_formula(self, lower: lf.Array, upper: lf.Array, values: list[Any]) -> Any:
+        """log P(lower < Y ≤ upper) by formulas, or None. An end is open for all, or for none."""
+        below, above = self.formula("logcdf"), self.formula("logsf")
+        if below is None or above is None:
+            return None
+        if np.isinf(lower[0]):
+            return below(upper, *values)
+        beyond = above(lower, *values)
+        if np.isinf(upper[0]):
+            return beyond
+        return beyond + np.log(-np.expm1(above(upper, *values) - beyond))
 
     @property
     def density(self) -> str:

@@ -10,6 +10,7 @@ import numpy as np
 import leastfav as lf
 from leastfav import toolkit
 from leastfav_models.cutoffs import regression_cutoff
+from leastfav_models.enclosures import row_formula, shifted_noise_formula
 from leastfav_models.independent import rows
 from leastfav_models.independent.censoring import jittered
 from leastfav_models.independent.families import Family, FamilyLaw
@@ -190,6 +191,20 @@ class GeneralizedLinear(rows.RowModel):
             linear = self._coefficients(named) @ design.T + settings["offset"]
             law = self._law_of(linear, settings["trials"], named, None, noisy=noisy)
             return broadcast_moments(law.moments(noisy=noisy), shape)
+
+    def enclose(self, y: Any, node: Any) -> Any:
+        """The log density of each observation, in elementary operations."""
+        (values, present), named = self._values(y), dict(zip(self.parameters, node, strict=True))
+        offset, trials = (row_formula(p, None, named, present) for p in (self.offset, self.trials))
+        pairs = zip(self.design[present].T, node, strict=False)
+        linear = sum(column * coefficient for column, coefficient in pairs) + offset
+        if self.family == "gaussian":
+            scale = row_formula(self.noise_std, None, named, present)
+            return shifted_noise_formula(values, linear, scale, Gaussian())
+        if self.family == "poisson":
+            return values * linear - np.exp(linear) + _CountLaw(values, None).log_base(values)
+        base = _CountLaw(values, trials).log_base(values)
+        return values * linear - trials * np.logaddexp(0, linear) + base
 
     def least_squares(self, y: Any) -> toolkit.LeastSquares | None:
         """The Gaussian likelihood as a sum of squares."""

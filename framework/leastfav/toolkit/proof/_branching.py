@@ -152,7 +152,9 @@ def _limit(settings: Any, box: Any) -> tuple[float, float]:
     best = min(max(limit / count - 1 / exponent, lo), hi)
     rest = limit - count * best + 8 * ROUNDING * (abs(limit) + abs(count * best))
     limit = math.exp(exponent * best) * rest
-    return limit + 10 * LOOSE * abs(limit) + 1e-320, min(max(math.exp(best), box[0, scale]), box[1, scale])
+    return limit + 10 * LOOSE * abs(limit) + 1e-320, min(
+        max(math.exp(best), box[0, scale]), box[1, scale]
+    )
 
 
 @compiled
