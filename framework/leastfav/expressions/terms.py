@@ -174,6 +174,8 @@ def _power(base: Any, exponent: Any) -> Any:
         return _where(exponent == first, _power(base, first), _power(base, rest))
     if first in (0, 1, 2):
         return (1.0, base)[int(first)] if first < 2 else base.then(Op.SQUARE)
+    if base.op is Op.EXP:
+        return np.exp(base.args[0] * first)
     if first == -1 and (u := _one_plus(base)) is not None and u.op is Op.EXP:
         return (-u.args[0]).then(Op.EXPIT)
     return base.then(Op.POWER, detail=first)

@@ -20,6 +20,7 @@ from leastfav.toolkit.proof._forms import (
     SQUARE,
     compiled,
     enclose,
+    entry_point,
     trace_blame,
 )
 from leastfav.toolkit.proof._relaxation import (
@@ -228,7 +229,7 @@ def _assign_blame(memory: Any, groups: Any, weights: Any, rows: Any, cap: float)
             row += 1
 
 
-@compiled
+@entry_point
 def advance(
     tape: Any, details: Any, products: Any, memory: Any, fixed: int,
     groups: Any, weights: Any, places: Any, factors: Any, pairs: Any, reluctance: Any,
@@ -303,7 +304,7 @@ def advance(
                 trace_blame(tape, details, memory, fixed, blame)
                 for k in range(free, count):
                     cost = tune[9] * abs(columns[GRADIENT, k])
-                    if cost < INF:
+                    if cost < INF and factors[k, 0] < free:
                         blame[factors[factors[k, 0], 0]] += cost
                         blame[factors[factors[k, 1], 0]] += cost
                 for j in range(len(blame)):

@@ -4,7 +4,8 @@ With the box written as middle + radius × δ, each entry of a term lies both in
 
     CENTER + Σ coefficient × monomial ± ERROR,
 
-wherever it is defined. The monomials are δ_j, δ_j δ_k and 2δ_j² − 1, so each lies in [−1, 1].
+wherever it is defined. The monomials are δ_j, δ_j δ_k and 2δ_j² − 1, and these times the δ of a
+parameter that enters linearly. Each lies in [−1, 1].
 Every operation adds its own rounding to ERROR and widens the interval by it.
 """
 
@@ -17,7 +18,12 @@ import numba
 
 from leastfav.expressions.terms import Op
 
-compiled: Any = numba.njit(cache=True, error_model="numpy", no_cfunc_wrapper=True, nogil=True)
+_OPTIONS: dict[str, Any] = {"cache": True, "error_model": "numpy", "no_cfunc_wrapper": True}
+entry_point: Any = numba.njit(**_OPTIONS, nogil=True)
+# What only compiled code calls needs no wrapper for Python, which takes long to compile.
+compiled: Any = numba.njit(**_OPTIONS, no_cpython_wrapper=True)
+# Sums may be reordered: the allowance for rounding holds in any order.
+vectorized: Any = numba.njit(**_OPTIONS, no_cpython_wrapper=True, fastmath={"reassoc", "contract"})
 
 # The rows of memory that a term occupies. Its coefficients follow CENTER. SIZE is the sum of their
 # magnitudes, and LINEAR that of the first degree alone.
@@ -164,7 +170,7 @@ def _approximate(code: int, power: float, lo: float, hi: float) -> tuple[float, 
     return low, high + (relative * abs(high) + absolute), m, f_m, p1, p2, error
 
 
-@compiled
+@entry_point
 def enclose(tape: Any, details: Any, products: Any, memory: Any, box: Any, first: int) -> None:
     """Run the tape from its instruction ``first``, on a box (2, parameters)."""
     undefined = False
@@ -231,7 +237,8 @@ def enclose(tape: Any, details: Any, products: Any, memory: Any, box: Any, first
             for i in range(n):
                 a_0, a_size = abs(memory[a + CENTER, i]), memory[a + SIZE, i]
                 b_0, b_size = abs(memory[b + CENTER, i]), memory[b + SIZE, i]
-                error = a_size * b_size - expands * memory[a + LINEAR, i] * memory[b + LINEAR, i]
+                kept = memory[a + LINEAR, i] * memory[b + LINEAR, i] if expands else 0.0
+                error = a_size * b_size - kept if expands < 2 else 0.0
                 error += memory[a + ERROR, i] * max(-memory[b + LOW, i], memory[b + HIGH, i])
                 error += memory[b + ERROR, i] * (a_0 + a_size)
                 error += LOOSE * (a_0 * b_size + a_size * (b_0 + b_size))

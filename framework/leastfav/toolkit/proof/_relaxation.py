@@ -27,11 +27,7 @@ from leastfav.toolkit.proof._forms import (
     SQUARE,
     compiled,
     value_of,
-)
-
-# Sums may be reordered: the allowance for rounding holds in any order.
-_vectorized: Any = numba.njit(
-    cache=True, error_model="numpy", no_cfunc_wrapper=True, fastmath={"reassoc", "contract"}
+    vectorized,
 )
 
 # The losses are SQUARE, ABS, EXP, SOFTPLUS, LOG1P_SQUARE, minus LOG, and these.
@@ -81,7 +77,7 @@ def least_loss(kind: float, slope: float, lo: float, hi: float) -> float:
     return least
 
 
-@_vectorized
+@vectorized
 def _dot(x: Any, j: int, y: Any, k: int, n: int) -> float:
     total = 0.0
     for i in range(n):
@@ -89,7 +85,7 @@ def _dot(x: Any, j: int, y: Any, k: int, n: int) -> float:
     return total
 
 
-@_vectorized
+@vectorized
 def multiply(matrix: Any, columns: Any, source: int, rows: Any, to: int) -> None:
     for i in range(matrix.shape[1]):
         rows[to, i] = 0.0
@@ -108,7 +104,12 @@ def _certify(
     bound, size = constant, abs(constant)
     for i in range(n):
         u, weight = rows[field, i], rows[WEIGHT, i]
-        term = weight * least_loss(rows[KIND, i], u / weight, rows[LEAST, i], rows[MOST, i])
+        if rows[KIND, i] == SQUARE:  # as `least_loss`, but much quicker
+            v = min(max(u / (2 * weight), rows[LEAST, i]), rows[MOST, i])
+            term = v * (weight * v - u)
+            size += abs(u * v)
+        else:
+            term = weight * least_loss(rows[KIND, i], u / weight, rows[LEAST, i], rows[MOST, i])
         size += abs(term)
         if u != 0:
             term += u * rows[MIDDLE, i] - abs(u) * rows[SLACK, i]
@@ -237,7 +238,8 @@ def relax(
     for iteration in range(int(tune[0])):
         # Like a barrier's weight, this vanishes as the bound nears the limit.
         spare = (limit - bound) * (tune[1] if iteration == 0 else tune[2])
-        _linearize(rows, spare / max(n, 1), iteration == 0)
+        share = tune[11] * spare / max(n, 1)
+        _linearize(rows, share, iteration == 0)
         for i in range(n):
             rows[MULTIPLIER, i] = rows[BASE, i] + rows[CURVATURE, i] * rows[STEP, i]
         for j in range(count):
@@ -267,7 +269,7 @@ def relax(
                 moved |= u > 0 or (u == 0 and v + error < rows[LEAST, i])
                 u = min(u, 0.0)
             elif u != 0:
-                v -= min(max(u * error / (abs(u) * error + spare / n), -1.0), 1.0) * error
+                v -= min(max(u * error / (abs(u) * error + share), -1.0), 1.0) * error
             if kind == EXP or kind == SOFTPLUS:
                 v = min(max(v, before - 3 - abs(before)), before + 3 + max(-before, 0.0))
             elif kind == LOG:
@@ -296,7 +298,7 @@ def relax(
             if sign * columns[Z, j] + length * variance > tune[5]:
                 continue
             for i in range(n):
-                change = sign * length * rows[CURVATURE, i] * rows[BASE, i]
+                change = tune[12] * sign * length * rows[CURVATURE, i] * rows[BASE, i]
                 rows[TRIAL, i] = rows[MULTIPLIER, i] + change
                 if rows[KIND, i] == CONSTRAINT:
                     rows[TRIAL, i] = min(rows[TRIAL, i], 0.0)

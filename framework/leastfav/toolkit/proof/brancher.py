@@ -12,7 +12,7 @@ from leastfav.toolkit.proof._relaxation import CONSTRAINT, PLAIN
 from leastfav.toolkit.proof.objective import Losses, Objective, linear_parameters
 from leastfav.toolkit.proof.tape import Tape
 
-TUNE = np.array([8, 1.0, 0.1, 1, 0.1, 0.8, 0.5, 3, 1.0, 0.5, 0.01])
+TUNE = np.array([8, 10.0, 3.0, 1, 0.1, 1.2, 0.5, 3, 1.0, 0.5, 0.01, 0.3, 1.3, 1])
 
 
 class Step(NamedTuple):
@@ -34,17 +34,18 @@ class Brancher:
         self, objective: Objective, free: list[int], count: int, breach: Losses | None = None
     ) -> None:
         losses = [breach] * (breach is not None) + objective.losses
-        self.tape = Tape([(group.term, len(group.weights)) for group in losses], free)
+        terms = [group.term for group in losses if group.kind != CONSTRAINT or group is breach]
+        linear = linear_parameters(terms, count)
+        self.tape = Tape([(group.term, len(group.weights)) for group in losses], free, linear if TUNE[13] else ())
         monomials = {m for slot in self.tape.slots for m in slot.monomials}
         plain = zip(losses, self.tape.slots, strict=True)
         curved = any(g.kind == PLAIN and len(m) > 1 for g, slot in plain for m in slot.monomials)
         used = sorted({j for m in monomials for j in m})
         every_pair = list(itertools.combinations_with_replacement(used, 2)) if curved else []
-        order = [(j,) for j in used] + sorted(
-            {m for m in monomials if len(m) > 1}.union(every_pair)
-        )
+        parts = {(j,) for j in used} | {m[:2] for m in monomials}
+        order = sorted({*monomials, *parts, *every_pair}, key=lambda m: (len(m), m))
         column = {m: k for k, m in enumerate(order)}
-        factors = [(m[0], -1) if len(m) == 1 else (column[m[:1]], column[m[1:]]) for m in order]
+        factors = [(m[0], -1) if len(m) == 1 else (column[m[:-1]], column[m[-1:]]) for m in order]
         pairs = np.zeros((len(used) * curved,) * 2, dtype=np.int64)
         for j, k in every_pair:
             pairs[column[j,], column[k,]] = column[j, k]
@@ -63,8 +64,7 @@ class Brancher:
         # Contraction deals with a parameter that enters linearly, and a closed form with the scale.
         reluctance = np.ones(count)
         if not any(group.kind == relaxation.LOG1P_SQUARE for group in losses):
-            terms = [group.term for group in losses if group.kind != CONSTRAINT or group is breach]
-            reluctance[list(linear_parameters(terms, count))] = TUNE[10]
+            reluctance[list(linear)] = TUNE[10]
         self._settings = np.array([0.0, *(objective.scale or (-1, 0, 0)), 0.0])
         if objective.scale:
             reluctance[objective.scale.parameter] = 0

@@ -1,7 +1,7 @@
 """Lay terms out as the arrays that the compiled interpreter reads."""
 
 import itertools
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -35,8 +35,8 @@ class Tape:
     and there are ``fixed`` of them.
     """
 
-    def __init__(self, outputs: Sequence[tuple[Term, int]], free: Sequence[int]) -> None:
-        self._free, self._rows = set(free), forms.SHARED_ROWS
+    def __init__(self, outputs: Sequence[tuple[Term, int]], free: Sequence[int], linear: Collection[int] = ()) -> None:
+        self._free, self._linear, self._rows = set(free), set(linear), forms.SHARED_ROWS
         self._slots: dict[tuple[Term, int], Slot] = {}
         self._steps: list[tuple[bool, list[int], float]] = []
         self._products: list[tuple[int, ...]] = []
@@ -94,6 +94,7 @@ class Tape:
         # Each product adds halves × three rows of memory to the row of a monomial.
         products: list[tuple[Monomial, int, int, int, int]] = []
         pairs: list[tuple[Monomial, Monomial]] = []
+        whole = False
         a, b = (args[0], args[-1]) if args else (None, None)
         if op is Op.ADD:
             for arg, halves in zip(args, (2, 2 * term.detail), strict=True):
@@ -113,6 +114,13 @@ class Tape:
                 elif op is Op.MULTIPLY or p < q:
                     halves = 2 if op is Op.MULTIPLY else 4
                     products.append((tuple(sorted(p + q)), a.row(p), b.row(q), weight, halves))
+            for x, y in ((a, b), (b, a)) if op is Op.MULTIPLY and pairs else ():
+                if all(len(p) == 1 and p[0] in self._linear for p in x.monomials) and not any(
+                    self._linear.intersection(q) for q in y.monomials
+                ):
+                    third = itertools.product(x.monomials, (q for q in y.monomials if len(q) == 2))
+                    products += [(q + p, x.row(p), y.row(q), ONES, 2) for p, q in third]
+                    whole = True
             if op is Op.MULTIPLY:
                 products += [(m, b.row(m), a.row(()), ONES, 2) for m in b.monomials]
                 products += [(m, a.row(m), b.row(()), ONES, 2) for m in (*a.monomials, ())]
@@ -130,7 +138,7 @@ class Tape:
         rows = [arg.first_row for arg in args] + [x.size for x in term.args if op is Op.SUM]
         counts = sum(len(m) == 1 for m in slot.monomials), len(slot.monomials)
         instruction = [op, size, slot.first_row, *(*rows, 0, 0, 0)[:3], start, len(self._products)]
-        instruction += [*counts, bool(pairs), term in self._guarded]
+        instruction += [*counts, bool(pairs) + whole, term in self._guarded]
         self._steps.append((bool(term.parameters), instruction, term.detail))
         return slot
 
