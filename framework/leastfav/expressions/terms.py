@@ -5,6 +5,9 @@ Constants are folded only where that is exact, or errs by a rounding that the ne
 for.
 """
 
+import collections
+import functools
+import itertools
 import math
 import sys
 from collections.abc import Callable
@@ -23,6 +26,10 @@ class Op(IntEnum):
     CONSTANT, PARAMETER, REPEAT, SUM, ADD, MULTIPLY, WHERE, STEP = range(8)
     SQUARE, ABS, RAMP, EXP, LOG, POWER, SIN, COS, ARCTAN, EXPIT, SOFTPLUS = range(8, 19)
     NDTR, LOG_NDTR, GAMMALN, SINC, LOG1P_SQUARE, LOG1P_RATIO, EXPM1_RATIO = range(19, 26)
+
+
+EITHER = 1
+"""The detail of a WHERE whose two branches are equal, so that the better enclosure may be used."""
 
 
 class Term(NDArrayOperatorsMixin):
@@ -119,34 +126,67 @@ def _multiply(a: Any, b: Any) -> Any:
     if a is b:
         return a.then(Op.SQUARE)
     for top, bottom in ((a, b), (b, a)):
-        if bottom.op is Op.POWER and bottom.detail == -1:
-            if (ratio := _ratio(top, bottom.args[0])) is not None:
-                return ratio
-        elif top.op is Op.EXP and bottom.op is Op.EXPIT and bottom.args[0] is -top.args[0]:
+        if top.op is Op.EXP and bottom.op is Op.EXPIT and bottom.args[0] is -top.args[0]:
             return top.args[0].then(Op.EXPIT)  # exp(z) / (1 + exp(z))
-    return a.then(Op.MULTIPLY, b)
+    product = a.then(Op.MULTIPLY, b)
+    above, below = _factors(product)
+    for top, bottom in itertools.product(above, below):
+        if (ratio := _ratio(top, bottom)) is not None:
+            smooth = _product([ratio, *_less(above, [top])], _less(below, [bottom]))
+            return a.lift(1).then(Op.WHERE, product, smooth, detail=EITHER)
+    return product
 
 
-def _ratio(top: Term, bottom: Term, depth: int = 3) -> Any:
-    """top / bottom without its 0/0, if it is a multiple of sin(u) / u or the like."""
-    if top.op is Op.ADD and top.args[1].op is Op.CONSTANT and top.args[0].op is Op.EXP:
-        smooth, inner = Op.EXPM1_RATIO, top.args[0].args[0]
-        if not _is(top.args[1].detail, -1):
-            return None
-    elif top.op is Op.SIN:
+def _factors(term: Term) -> tuple[list[Term], list[Term]]:
+    """Those of its numerator and of its denominator."""
+    if term.op is Op.POWER and term.detail == -1:
+        return _factors(term.args[0])[::-1]
+    if term.op is not Op.MULTIPLY:
+        return [term], []
+    (above, below), (more, fewer) = map(_factors, term.args)
+    return above + more, below + fewer
+
+
+def _less(factors: list[Term], removed: list[Term]) -> list[Term]:
+    return list((collections.Counter(factors) - collections.Counter(removed)).elements())
+
+
+def _product(above: list[Term], below: list[Term]) -> Term:
+    factors = above + [factor.then(Op.POWER, detail=-1.0) for factor in below]
+    return functools.reduce(lambda a, b: a.then(Op.MULTIPLY, b), factors)
+
+
+def _quotient(term: Term, divisor: Term) -> Term | None:
+    """term / divisor, if all the divisor's factors cancel."""
+    wholes, parts = _factors(term), _factors(divisor)
+    above, below = map(_less, wholes, parts)
+    exact = len(above + below) == sum(map(len, wholes)) - sum(map(len, parts))
+    return _product(above or [term.lift(1)], below) if exact else None
+
+
+def _ratio(top: Term, bottom: Term) -> Term | None:
+    """top / bottom in a form that has no 0/0, where it is like sin(u) / u or (e^u − 1) / u."""
+    smooth, inner, sign = None, top, 1.0
+    if top.op is Op.SIN:
         smooth, inner = Op.SINC, top.args[0]
-    elif top.op is Op.MULTIPLY and depth:
-        for part, other in (top.args, top.args[::-1]):
-            if (ratio := _ratio(part, bottom, depth - 1)) is not None:
-                return ratio * (other.detail if other.op is Op.CONSTANT else other)
+    elif top.op is Op.LOG and (u := _one_plus(top.args[0])) is not None:
+        smooth, inner = Op.LOG1P_RATIO, u
+    elif top.op is Op.ADD and top.args[1].op is Op.CONSTANT:
+        sign, power = scaled(top.args[0])
+        if power.op is Op.EXP and _is(sign + top.args[1].detail, 0):
+            smooth, inner = Op.EXPM1_RATIO, power.args[0]
+    elif all(term.op is Op.ADD and term.detail < 0 for term in (top, bottom)):
+        if any(arg.op is not Op.EXP for arg in top.args):
+            return None
+        u, v = (arg.args[0] for arg in top.args)
+        for sign in (1, -1):  # (e^(kp) − e^(kq)) / (p − q), as in a model of two compartments
+            p, q = bottom.args[::sign]
+            if (k := _quotient(u, p)) is not None and k is _quotient(v, q):
+                k = k.then(Op.MULTIPLY, sign)
+                return _product([top.args[1], k, (k * bottom).then(Op.EXPM1_RATIO)], [])
+    if smooth is None or (k := _quotient(inner, bottom)) is None:
         return None
-    else:
-        return None
-    if inner is bottom:
-        return inner.then(smooth)
-    if inner.op is Op.MULTIPLY and any(arg is bottom for arg in inner.args):
-        return inner.then(smooth).then(Op.MULTIPLY, inner.args[inner.args[0] is bottom])
-    return None
+    return _product([inner.then(smooth), k.then(Op.MULTIPLY, sign)], [])
 
 
 def _divide(a: Any, b: Any) -> Any:

@@ -16,7 +16,7 @@ from typing import Any
 
 import numba
 
-from leastfav.expressions.terms import Op
+from leastfav.expressions.terms import EITHER, Op
 
 _OPTIONS: dict[str, Any] = {"cache": True, "error_model": "numpy", "no_cfunc_wrapper": True}
 entry_point: Any = numba.njit(**_OPTIONS, nogil=True)
@@ -243,6 +243,13 @@ def enclose(tape: Any, details: Any, products: Any, memory: Any, box: Any, first
                 error += memory[b + ERROR, i] * (a_0 + a_size)
                 error += LOOSE * (a_0 * b_size + a_size * (b_0 + b_size))
                 memory[out + ERROR, i] = error + ROUNDING * a_0 * b_0 + TINY
+        elif code == WHERE and detail == EITHER:
+            for i in range(n):
+                memory[out + LOW, i] = max(memory[b + LOW, i], memory[c + LOW, i])
+                memory[out + HIGH, i] = min(memory[b + HIGH, i], memory[c + HIGH, i])
+                memory[out + ERROR, i] = min(memory[b + ERROR, i], memory[c + ERROR, i])
+                memory[FIRST, i] = 1.0 if memory[b + ERROR, i] < memory[c + ERROR, i] else 0.0
+                memory[SECOND, i] = 1 - memory[FIRST, i]
         elif code == WHERE:
             for i in range(n):
                 yes, no = memory[a + LOW, i] > 0.25, memory[a + HIGH, i] < 0.75
@@ -324,7 +331,7 @@ def trace_blame(tape: Any, details: Any, memory: Any, first: int, blame: Any) ->
     """
     for step in range(len(tape) - 1, first - 1, -1):
         code, n, out = tape[step, CODE], tape[step, WIDTH], tape[step, OUT]
-        a, b = tape[step, A], tape[step, B]
+        a, b, c = tape[step, A], tape[step, B], tape[step, C]
         if code == PARAMETER:
             blame[int(details[step])] += memory[out + FOR_ERROR, 0] + memory[out + FOR_WIDTH, 0]
             continue
@@ -338,8 +345,10 @@ def trace_blame(tape: Any, details: Any, memory: Any, first: int, blame: Any) ->
         for i in range(n):
             for_error, for_width = memory[out + FOR_ERROR, i], memory[out + FOR_WIDTH, i]
             x, y = a, b if code == ADD or code == MULTIPLY else a
-            if code == WHERE and (memory[a + LOW, i] > 0.25 or memory[a + HIGH, i] < 0.75):
-                x = y = b if memory[a + LOW, i] > 0.25 else tape[step, C]
+            if code == WHERE and details[step] == EITHER:
+                x = y = b if memory[b + ERROR, i] < memory[c + ERROR, i] else c
+            elif code == WHERE and (memory[a + LOW, i] > 0.25 or memory[a + HIGH, i] < 0.75):
+                x = y = b if memory[a + LOW, i] > 0.25 else c
             x_width = min(memory[x + HIGH, i] - memory[x + LOW, i], 1e100)
             y_width = min(memory[y + HIGH, i] - memory[y + LOW, i], 1e100)
             x_error, y_error = min(memory[x + ERROR, i], 1e100), min(memory[y + ERROR, i], 1e100)
@@ -350,6 +359,8 @@ def trace_blame(tape: Any, details: Any, memory: Any, first: int, blame: Any) ->
                 x_width, x_error = x_width * y_size, x_error * y_size
                 y_width, y_error = y_width * x_size, y_error * x_size
                 inherited = (x_error + y_error) / (min(memory[out + ERROR, i], 1e100) + TINY)
+            elif code == WHERE and x == a:
+                inherited = 0.0
             elif code > WHERE:
                 width = min(memory[out + HIGH, i] - memory[out + LOW, i], 1e100)
                 inherited = x_error / (x_width + TINY) * width

@@ -9,7 +9,7 @@ import attrs
 import numpy as np
 
 from leastfav.expressions.graph import UntraceableError
-from leastfav.expressions.terms import Op, Term, scaled
+from leastfav.expressions.terms import EITHER, Op, Term, scaled
 from leastfav.toolkit.proof._forms import ROUNDING
 from leastfav.toolkit.proof._relaxation import CONSTRAINT, PLAIN
 
@@ -146,7 +146,7 @@ def _summands(term: Any, weights: Any) -> Iterator[tuple[Any, Any]]:
         yield from _summands(term.args[1], weights * term.detail)
     elif term.op is Op.SUM:
         yield from _summands(term.args[0], np.full(term.args[0].size, math.fsum(weights)))
-    elif term.op is Op.WHERE and term.args[0].op is Op.CONSTANT:
+    elif term.op is Op.WHERE and term.args[0].op is Op.CONSTANT and term.detail != EITHER:
         yield from _summands(term.args[1], weights * term.args[0].detail)
         yield from _summands(term.args[2], weights * (1 - term.args[0].detail))
     elif term.op is Op.WHERE and _is_infinite(term.args[2], weights):
