@@ -1,5 +1,6 @@
 """What every model does with its parts, its nodes and its sample."""
 
+import contextlib
 import copy
 from collections.abc import Callable, Collection, Iterator, Sequence
 from functools import cached_property
@@ -118,6 +119,23 @@ class Nodes:
             )
         self.require(np.isfinite(values), f"{part.name} is not finite")
         return values.reshape(-1, 1)
+
+    def with_limits(self, values: lf.Array, compute: Callable[["Nodes"], lf.Array]) -> lf.Array:
+        """``values`` (M, n), with its limit in place of each NaN that is only an isolated 0/0."""
+        # Each parameter moves by its own amount, so that equal ones part.
+        direction = np.sqrt(np.arange(2.0, 2 + len(self.parameters)))
+        for step in 1e-6, -1e-6, 1e-10, -1e-10:
+            if not (rows := np.isnan(values).any(axis=1).nonzero()[0]).size:
+                break
+            start = self.values[rows]
+            move = step * direction * np.where(np.abs(start) > 1e-12, np.abs(start), 1)
+            with contextlib.suppress(lf.InputError):
+                near, far = (compute(Nodes(start + k * move, self.parameters)) for k in (1, 2))
+                size = np.abs(np.nan_to_num(near, posinf=0, neginf=0)).max(axis=1, keepdims=True)
+                limits = np.where(np.abs(near - far) <= 1e-3 * size, 2 * near - far, np.nan)
+                values = values.copy()
+                values[rows] = np.where(np.isnan(values[rows]), limits, values[rows])
+        return values
 
     def require(self, valid: Any, fault: str, remedy: str = "") -> None:
         """Refuse the first node whose row of ``valid`` is not all true."""

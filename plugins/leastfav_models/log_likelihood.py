@@ -52,7 +52,7 @@ class LogLikelihood(PartsModel):
         sample = lf.checks.as_array(y, "y", missing=True, copy=False)
         present = ~np.isnan(sample)
 
-        def total(chunk: Nodes) -> lf.Array:
+        def each(chunk: Nodes) -> lf.Array:
             terms = self.function.evaluate(sample, chunk)
             if terms.shape[1:] == sample.shape:
                 terms = terms if present.all() else terms[:, present]
@@ -61,7 +61,11 @@ class LogLikelihood(PartsModel):
                     f"function must return a number, or one term for each observation, but it "
                     f"returns the shape {terms.shape[1:]} for y of shape {sample.shape}."
                 )
-            logs = log_product(terms.reshape(len(terms), -1))
+            return terms.reshape(len(terms), -1)
+
+        def total(chunk: Nodes) -> lf.Array:
+            if np.isnan(logs := log_product(terms := each(chunk))).any():
+                logs = log_product(chunk.with_limits(terms, each))
             remedy = "Return -inf where y is impossible, and write y log p as scipy.special.xlogy."
             if not present.all():
                 remedy += " Note that y has missing values (NaN)."

@@ -158,6 +158,7 @@ def defined_values(
         values = values.copy()
         with contextlib.suppress(lf.InputError):  # not every function takes such numbers
             values[undefined] = row_values(term, x, Nodes(wide, nodes.parameters), present)
+        values = nodes.with_limits(values, lambda near: row_values(term, x, near, present))
         nodes.require(values == values, f"{term.name} is NaN")
     return values
 

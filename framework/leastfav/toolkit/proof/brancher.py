@@ -36,7 +36,9 @@ class Brancher:
         losses = [breach] * (breach is not None) + objective.losses
         terms = [group.term for group in losses if group.kind != CONSTRAINT or group is breach]
         linear = linear_parameters(terms, count)
-        self.tape = Tape([(group.term, len(group.weights)) for group in losses], free, linear if TUNE[13] else ())
+        self.tape = Tape(
+            [(group.term, len(group.weights)) for group in losses], free, linear if TUNE[13] else ()
+        )
         monomials = {m for slot in self.tape.slots for m in slot.monomials}
         plain = zip(losses, self.tape.slots, strict=True)
         curved = any(g.kind == PLAIN and len(m) > 1 for g, slot in plain for m in slot.monomials)

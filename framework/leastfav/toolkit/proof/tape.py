@@ -35,7 +35,9 @@ class Tape:
     and there are ``fixed`` of them.
     """
 
-    def __init__(self, outputs: Sequence[tuple[Term, int]], free: Sequence[int], linear: Collection[int] = ()) -> None:
+    def __init__(
+        self, outputs: Sequence[tuple[Term, int]], free: Sequence[int], linear: Collection[int] = ()
+    ) -> None:
         self._free, self._linear, self._rows = set(free), set(linear), forms.SHARED_ROWS
         self._slots: dict[tuple[Term, int], Slot] = {}
         self._steps: list[tuple[bool, list[int], float]] = []
