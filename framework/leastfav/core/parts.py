@@ -122,6 +122,9 @@ class Part:
     def __repr__(self) -> str:
         if callable(self.source):
             return f"<function of {', '.join(self.parameters)}>"
+        if isinstance(self.source, np.ndarray):
+            small = self.source.size <= 9
+            return str(self.source.tolist()) if small else f"<array of shape {self.source.shape}>"
         return repr(list(self.source) if isinstance(self.source, tuple) else self.source)
 
 

@@ -279,10 +279,7 @@ class Distribution(rows.RowModel):
         return {v: found[k] for k, v in sources.items() if isinstance(v, str) and k in found}
 
     def __repr__(self) -> str:
-        shown = (
-            f"{k}={'[...]' if rows.is_listed(v) else v!r}"
-            for k, v in (self.arguments | self._scheme).items()
-        )
+        shown = (f"{name}={term!r}" for name, term in (self.arguments | self._scheme).items())
         return f"Distribution({', '.join([self.family.name, *shown])})"
 
     def _values(self, y: Any) -> tuple[lf.Array, toolkit.Mask]:
