@@ -68,6 +68,10 @@ def as_labels(cells: Sequence[str]) -> list[Any]:
     return labels
 
 
+def names_times(title: str) -> bool:
+    return bool(_TIME.fullmatch(folded(title)))
+
+
 def counts(cells: Sequence[str]) -> bool:
     """Whether a column goes in even whole steps, as years and row numbers do."""
     labels = as_labels(cells[:100])
@@ -86,14 +90,14 @@ def labels_from(
     middle = middle.to_pylist() if middle else []
     middle = map(str.strip, middle) if middle and isinstance(middle[0], str) else middle
     columns = tuple(names) if any(titles) else None
-    times = (_times(titles[j], cells) for j, cells in spare.items())
+    times = (times_of(titles[j], cells) for j, cells in spare.items())
     return Labels((*first, *middle, *last) or None, columns, tuple(filter(None, times)))
 
 
-def _times(title: str, cells: Sequence[str]) -> Sequence[Any] | None:
+def times_of(title: str, cells: Sequence[str]) -> Sequence[Any] | None:
     """A column, as numbers if it can be, where its title or its cells show that it holds times."""
     cells = [cell.strip() for cell in cells if cell.strip()]
-    if not (cells and (_TIME.fullmatch(folded(title)) or _are_dates(title, cells))):
+    if not (cells and (names_times(title) or _are_dates(title, cells))):
         return None
     numbers = [number(cell.replace(",", "."), ".") for cell in cells]
     return cells if None in numbers else numbers
@@ -116,4 +120,4 @@ def _are_dates(title: str, cells: Sequence[str]) -> bool:
         return is_text(cells) and all(_DATE.search(cell) for cell in cells if cell.strip())
     steps = np.abs(np.diff([*map(float, cells)]))
     regular = len(steps) > 1 and np.median(steps) in (0, 1, 3, 5, 7, 10, 100) and steps.any()
-    return bool(regular or _TIME.fullmatch(folded(title)))
+    return bool(regular) or names_times(title)

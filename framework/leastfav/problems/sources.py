@@ -1,7 +1,7 @@
 """The CSV files behind a problem file: each read once, spelt alike, and cut into groups."""
 
 import re
-from collections.abc import Hashable, Iterable, Mapping
+from collections.abc import Hashable, Iterable, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -11,7 +11,8 @@ from numpy.typing import NDArray
 
 from leastfav.checks import Labels, Names
 from leastfav.inputs.errors import InputError
-from leastfav.problems.labels import LabelledArray
+from leastfav.problems.files import ends
+from leastfav.problems.labels import LabelledArray, names_times, times_of
 from leastfav.problems.numerals import MISSING, folded
 from leastfav.problems.tables import read_csv
 
@@ -37,7 +38,13 @@ class Sources:
         settings = self._on_data(self._anchor())
         if "by" in self.data and not self._anchor():
             settings["columns"] = self._other_numbers(settings)
-        return self._own_rows(self._array(settings))
+        sample = self._own_rows(whole := self._array(settings))
+        if self.rows is not None and whole.labels.times:  # each group has its own order in time
+            titles = [x for x, is_text in whole.titles.items() if x and (is_text or names_times(x))]
+            columns = ((title, self._labels_in(title)) for title in titles)
+            times = (times_of(t, [str(x[row]) for row in ends(self.rows)]) for t, x in columns)
+            sample.labels = attrs.evolve(sample.labels, times=tuple(filter(None, times)))
+        return sample
 
     def array(self, given: Mapping[str, Any]) -> LabelledArray:
         """The array that a table of `read_csv`'s settings describes."""
@@ -65,8 +72,7 @@ class Sources:
         if isinstance(by := self.data["by"], bool) or not isinstance(by, str | int):
             raise InputError(f"by must be one column's name or position, but it is {by!r}.")
         rows: dict[Hashable, list[int]] = {}
-        keys = self._array(self._on_data(self._anchor() | {"index": by})).labels.index
-        for row, key in enumerate(keys or ()):
+        for row, key in enumerate(self._labels_in(by)):
             rows.setdefault(key, []).append(row)
         return {key: attrs.evolve(self, rows=np.array(own)) for key, own in rows.items()}
 
@@ -78,6 +84,9 @@ class Sources:
     def _anchor(self) -> dict[str, Any]:
         """The sample's own columns, which every reading of its file can ask for."""
         return {key: self.data[key] for key in COLUMN_KEYS if key in self.data}
+
+    def _labels_in(self, column: str | int) -> Sequence[Hashable]:
+        return self._array(self._on_data(self._anchor() | {"index": column})).labels.index or ()
 
     def _other_numbers(self, settings: Mapping[str, Any]) -> Any:
         every = self._array({**settings, "index": self.data["by"]}).labels.columns
@@ -121,4 +130,4 @@ class Sources:
             return array
         index = array.labels.index and tuple(array.labels.index[row] for row in self.rows)
         index = index if len(set(index or ())) > 1 else None  # the group's name labels no row
-        return array.of(np.asarray(array)[self.rows], attrs.evolve(array.labels, index=index))
+        return array.of(np.asarray(array)[self.rows], Labels(index, array.labels.columns))
