@@ -30,7 +30,9 @@ def run(arguments: argparse.Namespace) -> int:
     try:
         problem = lf.load_problem(arguments.problem, data=arguments.data, by=arguments.by)
         grouped = hasattr(problem, "groups")
-        if grouped and arguments.workers is not None:
+        if arguments.workers is not None:
+            if not grouped:
+                raise lf.InputError("--workers shares groups among processes. Give --by too.")
             problem = attrs.evolve(problem, workers=arguments.workers)
         answer = result = problem.run()
         if isinstance(result, list):

@@ -62,7 +62,7 @@ def read_text(path: Path, encoding: str, remedy: str) -> str:
     return text.lstrip("\ufeff").rstrip("\x1a")
 
 
-def ends(items: Any) -> list[Any]:
+def ends(items: Sequence[Any]) -> list[Any]:
     """The lines, rows or cells from which the whole is judged."""
     return [*items[:150], *items[max(150, len(items) - 50) :]]
 

@@ -1,8 +1,9 @@
 """The labels that go with a file's numbers, and the columns that date its rows."""
 
 import re
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from functools import cached_property
+from itertools import pairwise
 from types import MappingProxyType
 from typing import Any, Self
 
@@ -11,10 +12,8 @@ import numpy as np
 from leastfav.checks import Array, Labels
 from leastfav.problems.numerals import folded, is_text, number
 
-_TIME = re.compile(
-    r"(t|time ?(stamp)?|date ?(time)?|year|yr|quarter|month|week|day|period)( \W.*)?"
-)
-_DATE = re.compile(r"\d+[-/.:]\d+[-/.:]\d|\b(1[6-9]|2[01])\d\d(?![\d.,])|[A-Za-z]{3}-\d\d$")
+_UNITS = ("date", "datetime", "timestamp", "year", "quarter", "month", "week", "day", "time", "t")
+_DATE = re.compile(r"\d+[-/.]\d+[-/.]\d|\b(1[6-9]|2[01])\d\d(?![\d.,])|[A-Za-z]{3}-\d\d$")
 _NUMERIC_DATE = re.compile(r"(1[5-9]|2[01])\d\d([01]\d([0-3]\d)?)?(\.0+)?")
 
 
@@ -68,8 +67,10 @@ def as_labels(cells: Sequence[str]) -> list[Any]:
     return labels
 
 
-def names_times(title: str) -> bool:
-    return bool(_TIME.fullmatch(folded(title)))
+def time_unit(title: str) -> str:
+    """The unit of time that a title such as "Time (s)" names, if it does."""
+    word = re.sub(r"\s*[(\[].*|\s", "", folded(title))
+    return word if word in _UNITS else ""
 
 
 def counts(cells: Sequence[str]) -> bool:
@@ -90,17 +91,29 @@ def labels_from(
     middle = middle.to_pylist() if middle else []
     middle = map(str.strip, middle) if middle and isinstance(middle[0], str) else middle
     columns = tuple(names) if any(titles) else None
-    times = (times_of(titles[j], cells) for j, cells in spare.items())
-    return Labels((*first, *middle, *last) or None, columns, tuple(filter(None, times)))
+    times = times_among((titles[j], cells) for j, cells in spare.items())
+    return Labels((*first, *middle, *last) or None, columns, times)
 
 
-def times_of(title: str, cells: Sequence[str]) -> Sequence[Any] | None:
-    """A column, as numbers if it can be, where its title or its cells show that it holds times."""
-    cells = [cell.strip() for cell in cells if cell.strip()]
-    if not (cells and (names_times(title) or _are_dates(title, cells))):
-        return None
-    numbers = [number(cell.replace(",", "."), ".") for cell in cells]
-    return cells if None in numbers else numbers
+def times_among(columns: Iterable[tuple[str, Sequence[str]]]) -> tuple[Sequence[Any], ...]:
+    """The columns of times, from the coarsest to the first that changes at most steps.
+
+    A finer one, such as the hour of a daily reading, says nothing about the order.
+    """
+    ranked = []
+    for title, column in columns:
+        cells, unit = [cell.strip() for cell in column if cell.strip()], time_unit(title)
+        if cells and ((dated := _are_dates(title, cells)) or unit):
+            numbers = [number(cell.replace(",", "."), ".") for cell in cells]
+            ranked.append(
+                (-1 if dated else _UNITS.index(unit), cells if None in numbers else numbers)
+            )
+    times: list[Sequence[Any]] = []
+    for _, values in sorted(ranked, key=lambda pair: pair[0]):
+        times.append(values)
+        if 2 * sum(now != then for now, then in pairwise(values)) >= len(values):
+            break
+    return tuple(times)
 
 
 def default_index(
@@ -120,4 +133,4 @@ def _are_dates(title: str, cells: Sequence[str]) -> bool:
         return is_text(cells) and all(_DATE.search(cell) for cell in cells if cell.strip())
     steps = np.abs(np.diff([*map(float, cells)]))
     regular = len(steps) > 1 and np.median(steps) in (0, 1, 3, 5, 7, 10, 100) and steps.any()
-    return bool(regular) or names_times(title)
+    return bool(regular or time_unit(title))

@@ -107,7 +107,7 @@ def load_problem(
         sample |= {} if by is None else {"by": by}
         sources = Sources(Path(path).parent, sample)
         registry, settings = _with_helpers(registry or default_registry()), _estimator(document)
-        method, workers = str(question.pop("method", "estimate")), question.pop("workers", None)
+        method = str(question.pop("method", "estimate"))
 
         def build(sources: Sources, estimator: Any = None) -> Problem:
             with located("data"):
@@ -115,15 +115,17 @@ def load_problem(
             builder = Builder(registry, sources)
             estimator = estimator or builder.component(settings, "estimator", nested=False)
             require(estimator, Estimator, by="[estimator]")
-            return Problem(estimator, y, method, builder.value(question, "run"))
+            asked = {key: builder.value(item, f"run.{key}") for key, item in question.items()}
+            return Problem(estimator, y, method, asked)
 
         if "by" not in sample:
             return build(sources)
         if method in ("path", "solve"):
             raise InputError(f"Groups need a method that gives one estimate each, not {method!r}.")
+        workers = as_workers(question.pop("workers", None))
         with located("data"):
             groups = sources.groups()
-        return GroupedProblem(_each_group(build, groups), as_workers(workers))
+        return GroupedProblem(_each_group(build, groups), workers)
 
 
 def _each_group(

@@ -12,7 +12,7 @@ from numpy.typing import NDArray
 from leastfav.checks import Labels, Names
 from leastfav.inputs.errors import InputError
 from leastfav.problems.files import ends
-from leastfav.problems.labels import LabelledArray, names_times, times_of
+from leastfav.problems.labels import LabelledArray, time_unit, times_among
 from leastfav.problems.numerals import MISSING, folded
 from leastfav.problems.tables import read_csv
 
@@ -40,10 +40,9 @@ class Sources:
             settings["columns"] = self._other_numbers(settings)
         sample = self._own_rows(whole := self._array(settings))
         if self.rows is not None and whole.labels.times:  # each group has its own order in time
-            titles = [x for x, is_text in whole.titles.items() if x and (is_text or names_times(x))]
-            columns = ((title, self._labels_in(title)) for title in titles)
-            times = (times_of(t, [str(x[row]) for row in ends(self.rows)]) for t, x in columns)
-            sample.labels = attrs.evolve(sample.labels, times=tuple(filter(None, times)))
+            titles = [x for x, is_text in whole.titles.items() if x and (is_text or time_unit(x))]
+            own = ((title, [*map(str, ends(self._labels_in(title)))]) for title in titles)
+            sample.labels = attrs.evolve(sample.labels, times=times_among(own))
         return sample
 
     def array(self, given: Mapping[str, Any]) -> LabelledArray:
@@ -61,10 +60,10 @@ class Sources:
         for title, is_text in self._array(self._on_data(self._anchor())).titles.items():
             if title and (name := words.get(folded(title), "." in words and title)):
                 if is_text:
-                    cells = self.array(self._anchor() | {"index": title}).labels.index or ()
-                    frame[name] = [None if cell in MISSING else cell for cell in cells]
+                    frame[name] = [None if x in MISSING else x for x in self._labels_in(title)]
                 else:
                     frame[name] = np.asarray(self.array({"column": title}))
+        self.columns_read = True
         return frame
 
     def groups(self) -> dict[Hashable, "Sources"]:
@@ -86,7 +85,9 @@ class Sources:
         return {key: self.data[key] for key in COLUMN_KEYS if key in self.data}
 
     def _labels_in(self, column: str | int) -> Sequence[Hashable]:
-        return self._array(self._on_data(self._anchor() | {"index": column})).labels.index or ()
+        """The cells of a column, in this group's rows."""
+        cells = self._array(self._on_data(self._anchor() | {"index": column})).labels.index or ()
+        return cells if self.rows is None else [cells[row] for row in self.rows]
 
     def _other_numbers(self, settings: Mapping[str, Any]) -> Any:
         every = self._array({**settings, "index": self.data["by"]}).labels.columns

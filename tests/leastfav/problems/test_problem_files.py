@@ -340,19 +340,24 @@ def test_groups_share_an_estimator_that_reads_no_column(edited, tmp_path):
     assert second.value == pytest.approx(sensors().value[1::2])
 
 
+COARSE = "41", "3", "confidence = 0.95", "ratio = 0.1"
+
+
 @pytest.mark.parametrize("title", ["day", "year", "taken"])
 def test_only_the_group_that_runs_backwards_is_refused(edited, tmp_path, title):
     times = {"day": "{}", "year": "190{}", "taken": "0{}.02.2024"}[title].format
     rows = [f"{river},{times(t)},{900 + t}" for river in "ab" for t in (1, 2, 4, 5)]
-    (tmp_path / "nile.csv").write_text("\n".join([f"river,{title},volume", *rows[:4], *rows[:3:-1]]))
-    table = load_problem(edited("nile", 'index = "year"', 'by = "river"', "41", "3")).run()
+    (tmp_path / "nile.csv").write_text(
+        "\n".join([f"river,{title},volume", *rows[:4], *rows[:3:-1]])
+    )
+    table = load_problem(edited("nile", 'index = "year"', 'by = "river"', *COARSE)).run()
     assert [bool(error) for error in table.errors] == [False, True]
     assert "oldest value to its newest" in table.errors[1]
 
 
 def test_a_forecast_continues_the_years_of_a_file(edited):
     state = '{ type = "state", times = { type = "slice", start = -3 } }'
-    file = edited("nile", 'index = "year"', "", state, '{ type = "prediction", at = 2 }', "41", "3")
+    file = edited("nile", 'index = "year"', "", state, '{ type = "prediction", at = 2 }', *COARSE)
     assert load_problem(file).run().names == (1971, 1972)
 
 

@@ -384,6 +384,16 @@ def test_a_dated_series_is_never_filtered_backwards(read, title, dates, index):
         estimate(dates.split()[::-1])
 
 
+def test_a_finer_column_of_times_counts_only_among_ties(read):
+    def check(days):
+        rows = (f"2024-01-0{day},10:{50 - i},1.5\n" for i, day in enumerate(days))
+        lf.checks.require_time_order(read(f"date,time,y\n{''.join(rows)}").labels, "y")
+
+    check("1234")
+    with pytest.raises(lf.InputError, match="10:50 comes before 10:49"):
+        check("1111")
+
+
 def test_years_label_a_column_that_is_asked_for(read):
     assert read(CLEAN, "flow").index.tolist() == [1871, 1872, 1873]
 
