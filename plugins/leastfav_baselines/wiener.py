@@ -70,10 +70,12 @@ class Wiener(lf.Estimator):
         # Each channel in its own units, taken before any cancellation in H · signal.
         units = np.abs(matrix) @ _lengths(signal) + _lengths(noise)
         units[units == 0] = 1
-        gain = wanted @ np.linalg.pinv(seen / units, rtol=None) / units.mT
+        gain = wanted @ np.linalg.pinv(seen / units, (m + n) * np.finfo(float).eps) / units.mT
         offset = mean[..., None] - gain @ (matrix @ mean[..., None] + bias[..., None])
         risk = float(np.linalg.norm(gain @ seen - wanted) ** 2)
-        self.__attrs_init__(model, *map(lf.checks.read_only, (gain, offset[..., 0])), risk, axes)
+        self.__attrs_init__(
+            model, lf.checks.read_only(gain), lf.checks.read_only(offset[..., 0]), risk, axes
+        )
 
     def estimate(self, y: Any) -> WienerEstimate:
         """The estimate from one vector (m,), from each row of (N, m), or for each of a stack."""

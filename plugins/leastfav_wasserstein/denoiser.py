@@ -80,7 +80,7 @@ class RobustDenoiser(OneToOneFeatureMixin, TransformerMixin, BaseEstimator):  # 
     def score(self, X: Any, y: Any = None) -> float:
         """Minus the mean square error to expect if the noise were added to the clean rows ``X``."""
         signal = Samples(self._fitted_rows(X), shrink=False, known_mean=None).center()
-        return -self.estimator_.solve().error_under(signal, self._noise_moments)
+        return -float(self.estimator_.solve().error_under(signal, self._noise_moments))
 
     def _fitted_rows(self, X: Any) -> lf.Array:
         check_is_fitted(self)

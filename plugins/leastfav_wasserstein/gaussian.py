@@ -3,7 +3,7 @@
 import functools
 import math
 from collections.abc import Mapping, Sized
-from typing import Any
+from typing import Any, cast
 
 import attrs
 import numpy as np
@@ -34,35 +34,28 @@ class Gaussian(lf.Record):
     def __init__(
         self, mean: Any, cov: Any, names: checks.Names = None, index: checks.Names = None
     ) -> None:
-        with threads_for(math.isqrt(np.size(checks.as_floats(cov, "cov", allow_complex=True)))):
+        with threads_for(math.isqrt(checks.as_floats(cov, "cov", allow_complex=True).size)):
             matrix = checks.as_covariance(cov, "cov", allow_complex=True)
         if matrix.ndim > 3:
             raise lf.InputError(
                 f"cov must be a matrix or a stack, but its shape is {matrix.shape}."
             )
         dim = matrix.shape[-1]
-        if names is not None and not (isinstance(names, Sized) and len(names) == dim):
-            raise lf.InputError(f"names must list {dim} labels, but it is {names!r}.")
-        given = {} if names is None else {"names": tuple(names)}
-        columns = checks.labels_of(cov).columns
-        given |= labels_that_matter("cov", columns, matrix)
+        given, columns = _listed("names", names, dim), checks.labels_of(cov).columns
         vector, labels = as_mean(mean, "mean", dim, given.get("names") or columns)
-        axis = checks.Axis(
-            given | labels_that_matter("mean", labels.columns, *vector.reshape(-1, dim))
-        )
-        stacked = {"index": index} if index else {}
+        given |= labels_that_matter("cov", columns, cov=matrix)
+        axis = checks.Axis(given | labels_that_matter("mean", labels.columns, mean=vector))
+        stack = stack_shape(cov=matrix.shape[:-2], mean=vector.shape[:-1])
+        stacked = _listed("index", index, *stack)
         stacked |= {"cov": checks.stack_labels(cov)} if matrix.ndim > 2 else {}
         problems = checks.Axis(stacked | ({"mean": labels.index} if vector.ndim > 1 else {}))
-        stack = stack_shape(cov=matrix.shape[:-2], mean=vector.shape[:-1])
         dtype = np.result_type(matrix, vector)
         vector = problems.arrange("mean", axis.arrange("mean", vector), 0).astype(dtype)
         matrix = problems.arrange("cov", axis.arrange("cov", matrix, -2, -1), 0)
-        self.__attrs_init__(
-            np.broadcast_to(vector, (*stack, dim)),
-            np.broadcast_to(matrix.astype(dtype, copy=False), (*stack, dim, dim)),
-            axis.labels,
-            problems.labels,
-        )
+        if stack:
+            vector = np.broadcast_to(vector, (*stack, dim))
+            matrix = np.broadcast_to(matrix, (*stack, dim, dim))
+        self.__attrs_init__(vector, matrix.astype(dtype, copy=False), axis.labels, problems.labels)
 
     @classmethod
     def unchecked(cls, mean: lf.Array, cov: lf.Array, *labels: checks.Names) -> "Gaussian":
@@ -122,11 +115,11 @@ def as_mean(value: Any, name: str, dim: int, names: checks.Names) -> tuple[lf.Ar
     """
     if hasattr(value, "guarantee") and names and set(names) < set(value.keys()):
         value = {key: value[key] for key in names}
+    if value is None:
+        return np.zeros(dim), checks.Labels()
     labels = checks.labels_of(value)
     entries = list(value.values()) if isinstance(value, Mapping) else value
-    mean = checks.as_array(
-        0 if value is None else entries, name, ndim=(0, 1, 2), allow_complex=True
-    )
+    mean = checks.as_array(entries, name, ndim=(0, 1, 2), allow_complex=True)
     if mean.shape == (dim, 1):
         mean = mean[:, 0]
     if mean.shape[-1:] not in ((), (dim,)):
@@ -135,12 +128,24 @@ def as_mean(value: Any, name: str, dim: int, names: checks.Names) -> tuple[lf.Ar
         )
     if mean.ndim == 2:
         return mean, labels
-    return np.broadcast_to(mean, dim), checks.Labels(None, labels.index)
+    return np.full(dim, mean), checks.Labels(None, labels.index)
 
 
-def labels_that_matter(name: str, labels: checks.Names, *moments: lf.Array) -> dict[str, Any]:
+def labels_that_matter(
+    name: str, labels: checks.Names, mean: Any = None, cov: Any = None
+) -> dict[str, Any]:
     """An argument for a `checks.Axis`, unless it has no labels and is the same in any order."""
-    return {name: labels} if labels or not all(map(checks.is_isotropic, moments)) else {}
+    level = mean is None or (mean == mean[..., :1]).all()
+    free = not labels and level and (cov is None or checks.is_isotropic(cov))
+    return {} if free else {name: labels}
+
+
+def _listed(name: str, labels: Any, count: int | None = None) -> dict[str, Any]:
+    if labels is None:
+        return {}
+    if not (isinstance(labels, Sized) and count in (None, len(labels))):
+        raise lf.InputError(f"{name} must list {count or 'the'} labels, but it is {labels!r}.")
+    return {name: labels if isinstance(labels, range) else tuple(cast(Any, labels))}
 
 
 def stack_shape(**shapes: tuple[int, ...]) -> tuple[int, ...]:

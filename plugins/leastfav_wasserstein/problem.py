@@ -148,7 +148,7 @@ class EstimationProblem(lf.Record):
         """The game whose value is the best affine risk. Its gain is the `weighted` one."""
         signal, noise, target = self.signal, self.noise, self.weighted(self.wanted)
         # The means take no part, but they may be all that makes it a stack.
-        matrix = np.broadcast_to(self.matrix, (*self.stack, noise.dim, signal.dim))
+        matrix = self.matrix * np.ones((*self.stack, 1, 1)) if self.stack else self.matrix
         ignored = np.zeros((len(target), noise.dim))
         return Game.of(
             [
@@ -173,7 +173,7 @@ def axes_of(
 ) -> toolkit.LinearAxes:
     """The orders that the arguments of `WassersteinMinimax` share."""
     balls = {"signal": signal, "noise": noise}
-    x, y = (labels_that_matter(k, ball.names, ball.cov, ball.mean) for k, ball in balls.items())
+    x, y = (labels_that_matter(k, ball.names, ball.mean, ball.cov) for k, ball in balls.items())
     if target is not None:
         x["target"] = as_matrix(target, "target", signal.dim)[1].columns
     elif weights is not None:

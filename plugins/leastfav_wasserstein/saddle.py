@@ -58,14 +58,14 @@ def final_maximin(problem: EstimationProblem, first: Certificate) -> Certificate
 
 def sufficient_condition(problem: EstimationProblem) -> bool:
     """Theorem 3.7: the product of the radii is at most that of the least standard deviations."""
-    return problem.signal.radius * problem.noise.radius <= sufficient_product(problem)
+    return bool(problem.signal.radius * problem.noise.radius <= sufficient_product(problem))
 
 
 def decide(problem: EstimationProblem, affine: Certificate, maximin: Certificate) -> Verdict:
     """By Theorem 3.6 where it applies and is clear, and otherwise by the two values."""
-    certain = sufficient_condition(problem) or not problem.matrix.any()
+    certain = sufficient_condition(problem) or _trivial(problem)
     uncoupled = _uncoupled(problem)
-    if problem.definite:
+    if problem.definite and problem.wanted.any():
         margin, error = _margin(uncoupled, maximin)
         if abs(margin) <= error and not certain:
             maximin = _refined(problem, uncoupled, maximin, _TIGHTEST)
@@ -93,7 +93,7 @@ def critical_noise_radius(
     """
     from scipy.optimize import brentq
 
-    if problem.signal.radius == 0 or not problem.matrix.any():
+    if problem.signal.radius == 0 or _trivial(problem):
         return math.inf
     if not problem.definite:
         raise lf.InputError(
@@ -116,6 +116,11 @@ def critical_noise_radius(
         if (low := 2 * low) > min(far, _WIDEST * sufficient):
             return math.inf
     return low if margin(low) <= 0 else float(brentq(margin, low, 2 * low, xtol=tol * low))
+
+
+def _trivial(problem: EstimationProblem) -> bool:
+    """Whether nothing is observed, or nothing is asked for."""
+    return not (problem.matrix.any() and problem.wanted.any())
 
 
 def _uncoupled(problem: EstimationProblem) -> Game:

@@ -150,7 +150,7 @@ class WassersteinSolution(lf.Readable, lf.Record):
     def facts(self) -> Mapping[str, object]:
         """The bracket, as label and value."""
         if self.problem.stack:
-            ranks = {"least": np.min, "mean": np.mean, "largest": np.max}
+            ranks: dict[str, Any] = {"least": np.min, "mean": np.mean, "largest": np.max}
             return {
                 f"{name} worst-case risk": toolkit.format_bound(rank(self.risk), upper=True)
                 for name, rank in ranks.items()

@@ -138,6 +138,6 @@ def _fixed_shift(maps: lf.Array, bias: lf.Array, shifts: lf.Array) -> tuple[lf.A
         moved = candidates * ratio(lengths, np.linalg.norm(candidates, axis=-2, keepdims=True))
         errors = bias + (maps @ moved).sum(axis=0)
         candidates = adjoint(maps) @ errors
-    harm = np.vecdot(errors, errors, axis=-2).real
+    harm = (np.abs(errors) ** 2).sum(axis=-2)
     best = per_matrix(harm.argmax(axis=-1))[None]
     return np.take_along_axis(moved, best, axis=-1), harm.max(axis=-1)

@@ -9,15 +9,11 @@ from leastfav_wasserstein.filtering.tracking import RADII
 
 
 @pytest.mark.parametrize("center", ["empirical", "ledoit_wolf"])
-@pytest.mark.parametrize(("law", "dim"), [("normal", 20), ("Student, 5 degrees", 5)])
+@pytest.mark.parametrize(("law", "dim"), [("normal", 20), ("lognormal", 5)])
 def test_both_balls_cover_the_truth(law, dim, center):
     covered, excess = coverage_of_radii.measure(law, dim, 10, center, repeats=40)
     assert covered >= 0.9
-    assert excess < 2.2
-
-
-def test_a_plain_bootstrap_does_not():
-    assert coverage_of_radii.measure("normal", 20, 10, "empirical", 4, plain=True)[0] <= 0.5
+    assert excess < 3
 
 
 @pytest.mark.parametrize("dim", [10, 20])

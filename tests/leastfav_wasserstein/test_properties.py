@@ -2,18 +2,33 @@
 
 import numpy as np
 import pytest
-from hypothesis import assume, given
+from hypothesis import assume, given, settings
 from hypothesis import strategies as st
+from hypothesis.extra.numpy import arrays
 
+from leastfav.testing import strategies
 from tests.leastfav_wasserstein import oracles
-from tests.leastfav_wasserstein.problems import awkward, scalar
-
-seeds = st.integers(1_000, 2**32)
-cases = seeds.map(awkward)
+from tests.leastfav_wasserstein.problems import Case, scalar
 
 
 def decades(low, high):
     return st.floats(low, high).map(lambda exponent: 10**exponent)
+
+
+@st.composite
+def problems(draw, shape=None):
+    """H has small whole entries, real or complex, so that it often lacks rank."""
+    m, n = shape or (draw(st.integers(1, 5)), draw(st.integers(1, 5)))
+    entries = st.integers(-3, 3)
+    matrix = draw(arrays(float, (m, n), elements=entries))
+    if draw(st.booleans()):
+        matrix = matrix + 1j * draw(arrays(float, (m, n), elements=entries))
+    covs = [draw(strategies.covariances(dim, max_condition=1e6)) for dim in (n, m)]
+    radii = ((np.trace(cov) ** 0.5 or 1) * draw(decades(-4, 1)) for cov in covs)
+    return Case(matrix, *covs, *radii)
+
+
+cases = problems()
 
 
 def error_under(case, solution, signal, noise):
@@ -22,7 +37,7 @@ def error_under(case, solution, signal, noise):
 
 def rounding(case, solution):
     """What the oracle loses by working with covariances and not with their factors."""
-    size = np.trace(case.signal_cov) + np.sum(solution.gain**2) * np.trace(case.noise_cov)
+    size = np.trace(case.signal_cov) + np.sum(abs(solution.gain) ** 2) * np.trace(case.noise_cov)
     return 1e-14 * size + 1e-12 * solution.risk
 
 
@@ -34,7 +49,7 @@ def test_the_worst_case_lies_in_the_balls_and_attains_the_risk(case):
     for member, ball in ((worst.signal, estimator.signal), (worst.noise, estimator.noise)):
         assert member in ball
         distance = oracles.gelbrich(member.mean, member.cov, ball.mean, ball.cov)
-        assert distance**2 <= ball.radius**2 * (1 + 1e-6) + 1e-7 * np.trace(ball.cov)
+        assert distance**2 <= ball.radius**2 * (1 + 1e-6) + 1e-7 * np.trace(ball.cov).real
     attained, slack = (
         error_under(case, solution, worst.signal, worst.noise),
         rounding(case, solution),
@@ -43,7 +58,7 @@ def test_the_worst_case_lies_in_the_balls_and_attains_the_risk(case):
     assert attained == pytest.approx(worst.risk, abs=slack)
 
 
-@given(cases, seeds)
+@given(cases, strategies.seeds())
 def test_no_member_exceeds_the_risk(case, seed):
     estimator, rng = case.estimator(), np.random.default_rng(seed)
     solution = estimator.solve()
@@ -63,6 +78,15 @@ def test_the_risk_grows_with_the_radii(case, signal_growth, noise_growth):
         noise_radius=case.noise_radius * noise_growth,
     )
     assert case.estimator().solve().risk_lower <= wider.estimator().solve().risk
+
+
+@settings(max_examples=20)
+@given(st.lists(problems((3, 2)), min_size=1, max_size=4))
+def test_a_stack_has_the_brackets_of_its_problems(parts):
+    stack = Case(*map(np.array, list(zip(*parts, strict=True))[:5])).estimator().solve()
+    for case, together in zip(parts, stack, strict=True):
+        alone = case.estimator().solve()
+        assert max(alone.risk_lower, together.risk_lower) <= min(alone.risk, together.risk)
 
 
 @given(cases)

@@ -162,6 +162,19 @@ def test_a_stack_of_channels_shares_its_balls():
     assert_allclose(wiener.estimate(y).value, trusting.estimate(y).value)
 
 
+def test_any_one_argument_makes_a_stack():
+    plain = paper(2, identity=True)._replace(signal_cov=np.eye(2), signal_mean=np.ones(2))
+    for field, value in plain._asdict().items():
+        if value is not None:
+            result = plain._replace(**{field: [value] * 3}).estimator().estimate(np.ones((3, 2)))
+            assert_allclose(result.risk, [plain.estimator().solve().risk] * 3, rtol=1e-6)
+
+
+def test_a_target_of_zero_has_no_risk():
+    solution = paper(2).estimator(target=[0, 0]).solve()
+    assert (solution.risk, solution.saddle_point) == (pytest.approx(0), True)
+
+
 STACK = subcarriers(3, dim=2).estimator()
 
 

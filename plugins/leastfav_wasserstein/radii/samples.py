@@ -95,9 +95,9 @@ class Samples:
         shape = heaviest_shape(real, smooth.repeat(parts), (1 - confidence) / 3, rng)
 
         # With heavy tails the largest variance is also the one most likely to be understated.
-        spiked = np.append(std[0] * (1 + shape**2 / 5), std[1:_MOST_AXES])
+        spiked = np.append(std[0] * (1 + shape**2 / 4), std[1:_MOST_AXES])
 
-        def draw(truth: lf.Array, batch: int) -> lf.Array:
+        def draw(truth: lf.Array, batch: int) -> Any:
             if truth is std:
                 return scores[rng.integers(count, size=(batch, size))]
             draws = lognormal(shape, rng.standard_normal((batch, size, parts * len(truth))))

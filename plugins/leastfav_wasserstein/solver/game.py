@@ -208,6 +208,9 @@ class Attack(lf.Record):
     shifts: lf.Array | None = None
     variance: lf.Array | None = None
 
+    def __attrs_post_init__(self) -> None:
+        """Solvers make one for each step, and no user sees its arrays."""
+
 
 class Reply(NamedTuple):
     """The least ``risk`` that any gain has against an attack, and the ``step`` to that gain."""

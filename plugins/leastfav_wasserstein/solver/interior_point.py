@@ -25,7 +25,7 @@ from leastfav_wasserstein.solver.stacks import choose, pick
 ALWAYS_DIRECT = 150
 _NEVER_DIRECT = 10_500
 """Bounds on the number of unknowns for forming the Newton matrix. The second means 1.8 GB."""
-_MOST_WASTED = 20_000
+_MOST_WASTED = 200_000
 """How many steps of conjugate gradients may fall short of their accuracy."""
 _PATIENCE = 15
 """How many steps may pass without the gap falling by a tenth."""
@@ -43,6 +43,7 @@ def moves(
 
     # Leave the boundary in proportion to the gap, so that a good start stays a good one.
     upper, lower, start = move.defence.risk, move.lower, move.defence
+    proved = lower
     count = len(start.slack) * len(game.identity) + game.movable.sum(axis=0)
     barrier = (upper - lower) / count
     defence = _feasible(game, start.gain, start.prices + game.per_budget((upper - lower) / 10))
@@ -61,8 +62,14 @@ def moves(
         if not (stepped := newton.step(game, defence, duals, barrier, solver)):
             return
         defence, duals, length = stepped
-        move = _move(game, defence, duals, np.maximum(total, tol * upper))
-        upper, lower = np.minimum(upper, defence.risk), np.maximum(lower, move.lower)
+        upper = np.minimum(upper, defence.risk)
+        if solver.direct and not length.ndim and length > 0.6 and total > 100 * tol * upper:
+            # A long, exact step ends near the central path, where the gap needs no attack.
+            move = move._replace(defence=defence)
+            lower = max(proved, defence.risk - total - (1 - length) * mean)
+        else:
+            move = _move(game, defence, duals, np.maximum(total, tol * upper))
+            proved = lower = np.maximum(proved, move.lower)
         shrink, gap = np.maximum(0.02, (1 - length) ** 2), upper - lower
         fell = gap < 0.9 * milestone
         milestone, waited = np.where(fell, gap, milestone), (waited + 1) * ~fell
@@ -71,7 +78,8 @@ def moves(
             if waited == _PATIENCE // 2 and gap > 1e-9 * upper:  # stalled, and not by rounding
                 solver.direct = unknowns < _NEVER_DIRECT
         rest = yield move._replace(promising=(waited < _PATIENCE) & (length > 0))
-        game, defence, duals, upper, lower = pick((game, defence, duals, upper, lower), rest)
+        game, defence, duals, upper, proved = pick((game, defence, duals, upper, proved), rest)
+        lower = pick(lower, rest)
         count, barrier, shrink, milestone, waited = pick(
             (count, barrier, shrink, milestone, waited), rest
         )
@@ -90,6 +98,10 @@ class _LinearSolver:
     def __call__(self, system: NewtonSystem, rhs: lf.Array) -> lf.Array:
         if not self.direct:
             limit = min(len(rhs) // 4, 200 + self.wasted // 4, 2_000)
+            if (
+                len(rhs) > _NEVER_DIRECT
+            ):  # nothing else can finish, so each failure earns more steps
+                limit = min(200 + self.wasted // 2, _MOST_WASTED // 20)
             solution, reached = system.solve_iteratively(rhs, self.accuracy, self.scale, limit)
             self.wasted += 0 if reached else limit
             self.direct = len(rhs) <= min(self.wasted, _NEVER_DIRECT)

@@ -102,7 +102,7 @@ class NewtonSystem:
         size = (total := rhs.shape[-1]) - len(self.border)
         matrix = np.empty((*rhs.shape, total))
         self.operator.fill(matrix[..., :size, :size])
-        matrix[..., size:, :size] = np.moveaxis(flattened(self.border), 0, -2)
+        matrix[..., size:, :size] = flattened(self.border).swapaxes(0, -2)
         matrix[..., :size, size:] = matrix[..., size:, :size].mT
         matrix[..., size:, size:] = self.corner
         matrix.reshape(*rhs.shape[:-1], -1)[..., :: total + 1] *= 1 + 1e-14

@@ -96,7 +96,7 @@ def solve_definite(matrices: lf.Array, sides: lf.Array) -> lf.Array:
 
 def side_by_side(*stacks: lf.Array) -> lf.Array:
     """The factor of a sum of independent terms, from stacks of their factors."""
-    return np.concatenate([factor for stack in stacks for factor in stack], axis=-1)
+    return np.concatenate([stack[j] for stack in stacks for j in range(len(stack))], axis=-1)
 
 
 def compressed(factor: lf.Array) -> lf.Array:

@@ -85,9 +85,8 @@ def solve(
                 defender = move.defence
             if attacker is None or move.lower >= attacker.lower:
                 attacker = move
-            upper, lower, floor = bracket(
-                defender.risk, attacker.lower, game.rounding(defender.gain)
-            )
+            allowed = game.rounding(defender.gain)
+            upper, lower, floor = bracket(defender.risk, attacker.lower, allowed)
             if upper - lower <= max(tol * upper, floor) or steps == max_iterations:
                 break
         if defender and attacker:
@@ -102,8 +101,8 @@ def solve(
 
 def _solve_stack(game: Game, tol: float, max_iterations: int) -> Certificate:
     """Each method on many games at once, and then `solve` on any that are left."""
-    unknowns = game.target[0, 0, :, 0].nbytes // 8 * game.sensor.shape[-2]
-    methods = [(_alternate, game.factor[:, 0].size)]
+    unknowns = len(game.identity) * game.sensor.shape[-2] * (1 + np.iscomplexobj(game.sensor))
+    methods: list[tuple[Any, int]] = [(_alternate, game.factor[:, 0].size)]
     if unknowns <= interior_point.ALWAYS_DIRECT:
         methods.append((_follow_unwhitened, (unknowns + len(game.radius)) ** 2))
     steps, solved = np.zeros(game.radius.shape[1], int), []
@@ -111,27 +110,32 @@ def _solve_stack(game: Game, tol: float, max_iterations: int) -> Certificate:
     for method, cells in methods:
         pending = np.flatnonzero(unsolved)
         for places in np.array_split(pending, 1 + len(pending) * cells // _CELLS):
-            part, rest = pick(game, places), None
-            with (
-                np.errstate(all="ignore"),
-                contextlib.suppress(np.linalg.LinAlgError, StopIteration),
-            ):
-                moves = method(part, None, tol)
-                while len(places):
-                    move = moves.send(rest)
-                    found = _certify(part, move.defence, move, steps[places])
-                    met = found.meets(tol)
-                    solved.append((places[met], pick(found, np.flatnonzero(met))))
-                    unsolved[places[met]] = False
-                    steps[places] += 1
-                    going = ~met & move.promising & (steps[places] <= max_iterations)
-                    rest = None if going.all() else np.flatnonzero(going)
-                    part, places = pick((part, places), rest)
+            for done, found in _together(method, game, places, steps, tol, max_iterations):
+                solved.append((done, found))
+                unsolved[done] = False
     for place in np.flatnonzero(unsolved):
         found = solve(pick(game, place), tol=tol, max_iterations=max_iterations)
-        solved.append((place[None], as_stack(found)))
+        solved.append((np.array([place]), as_stack(found)))
     places, whole = joined([(places, _in_full(found)) for places, found in solved])
     return pick(whole, places.argsort())
+
+
+def _together(
+    method: Any, game: Game, places: Any, steps: Any, tol: float, max_iterations: int
+) -> Iterator[tuple[Any, Certificate]]:
+    """After each step, which of the games at ``places`` meet ``tol``. ``steps`` counts for all."""
+    game, rest = pick(game, places), None
+    moves = method(game, None, tol)
+    with np.errstate(all="ignore"), contextlib.suppress(np.linalg.LinAlgError, StopIteration):
+        while len(places):
+            move = moves.send(rest)
+            found = _certify(game, move.defence, move, steps[places])
+            met = found.meets(tol)
+            yield pick((places, found), np.flatnonzero(met))
+            steps[places] += 1
+            going = ~met & move.promising & (steps[places] <= max_iterations)
+            rest = None if going.all() else np.flatnonzero(going)
+            game, places = pick((game, places), rest)
 
 
 def _in_full(found: Certificate) -> Certificate:
@@ -162,7 +166,7 @@ def _certify(game: Game, defence: Defence, attacker: Move, iterations: Any) -> C
 
 def _moves(game: Game, start: WarmStart | Certificate | None, tol: float) -> Iterator[Move]:
     """Each method in turn, from the cheapest to the surest."""
-    methods = []
+    methods: list[Iterator[Move]] = []
     if game.radius.any():
         if start is None or start.multiplier is None:
             methods.append(_alternate(game, start, tol))

@@ -67,14 +67,15 @@ def solve(
         np.maximum(scaled.response, _TINY),
         scaled.spectra + _BLUR**2 * budget[:, None],
     )
+    blur = np.sqrt(spectra) - np.sqrt(scaled.spectra)
+    spectra[1, response == _TINY] = 1  # so that y is of no use where the response is zero
     with np.errstate(all="ignore"):
         proposals = _proposals(Frequencies(response, spectra, given.weight), budget)
         for steps, (prices, reply, mismatch) in enumerate(proposals, start=1):
             if mismatch**2 > tol and steps < max_iterations:
                 continue
-            drift = reply.drift + (np.sqrt(spectra) - np.sqrt(scaled.spectra))
             gain = ratio(np.sign(sizes[0]) / (1 + np.exp(reply.log_odds)), scaled.response)
-            bounds = _bounds(scaled, radius, gain, prices, reply._replace(drift=drift))
+            bounds = _bounds(scaled, radius, gain, prices, reply._replace(drift=reply.drift + blur))
             upper, lower, floor = (float(bound * unit**2) for bound in bounds)
             found = Bracket(upper=upper, lower=lower, floor=floor, iterations=steps)
             if found.meets(tol) or steps == max_iterations:
@@ -121,7 +122,7 @@ def _proposals(whole: Frequencies, budget: lf.Array) -> Iterator[tuple[lf.Array,
 def _prices(point: lf.Array, least: float) -> lf.Array:
     """From log(γx/γw) and log(γx + least²·γw − 1). Just such prices admit a gain everywhere."""
     quotient, slack = np.exp(point)
-    return np.array([quotient, 1]) * ((1 + slack) / (quotient + least**2))
+    return np.array([quotient, 1]) * float((1 + slack) / (quotient + least**2))
 
 
 def _balanced(sample: Frequencies, budget: lf.Array, least: float, start: lf.Array) -> lf.Array:

@@ -4,7 +4,7 @@ Matrices have the stack's axis just before their own two. Numbers have it last.
 """
 
 from collections.abc import Callable, Sequence
-from typing import Any, TypeVar
+from typing import Any, TypeVar, cast
 
 import attrs
 import numpy as np
@@ -48,16 +48,20 @@ def _axis(array: Any) -> int:
     return -3 if array.ndim > 2 else -1
 
 
-def _mapped(function: Callable[..., Any], nests: Sequence[Any]) -> Any:
+def _mapped(function: Callable[..., Any], nests: Sequence[Nest]) -> Nest:
+    return cast(Nest, _walk(function, nests))
+
+
+def _walk(function: Callable[..., Any], nests: Sequence[Any]) -> Any:
     first = nests[0]
     if isinstance(first, np.ndarray | float) or type(first) is int:
         return function(*nests)
     if attrs.has(kind := type(first)):
         fields = attrs.fields(kind)
         return kind(
-            **{f.alias: _mapped(function, [getattr(n, f.name) for n in nests]) for f in fields}
+            **{f.alias: _walk(function, [getattr(n, f.name) for n in nests]) for f in fields}
         )
     if isinstance(first, tuple | list):
-        parts = [_mapped(function, each) for each in zip(*nests, strict=True)]
+        parts = [_walk(function, each) for each in zip(*nests, strict=True)]
         return getattr(kind, "_make", kind)(parts)
     return first

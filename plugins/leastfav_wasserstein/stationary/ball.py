@@ -35,6 +35,6 @@ class StationaryBall(lf.Record):
 
     stored_as = "leastfav_wasserstein.StationaryBall"
 
-    spectrum: lf.Array = attrs.field(**checks.checked(_as_spectrum))
+    spectrum: Any = attrs.field(**checks.checked(_as_spectrum))
     radius: float = attrs.field(**checks.checked(checks.as_number, at_least=0))
-    mean: lf.Array = attrs.field(default=0, **checks.checked(checks.as_array, allow_complex=True))
+    mean: Any = attrs.field(default=0, **checks.checked(checks.as_array, allow_complex=True))

@@ -83,12 +83,12 @@ class RobustDeconvolution(lf.Estimator):
 
     signal: StationaryBall
     noise: StationaryBall
-    psf: lf.Array | None = attrs.field(
+    psf: Any = attrs.field(
         default=None,
         kw_only=True,
         **checks.checked(checks.as_array, optional=True, allow_complex=True),
     )
-    response: lf.Array | None = attrs.field(
+    response: Any = attrs.field(
         default=None,
         kw_only=True,
         **checks.checked(checks.as_array, optional=True, allow_complex=True),
