@@ -152,11 +152,14 @@ class Exchange:
             corner = float(np.square(gaps).sum(axis=1).max()) * (1 + 1e-14)
             if corner <= risk(2 * regions.tolerance):
                 return max(corner, self.problem.risk), regions.tolerance
-        if not candidates.is_pointwise:
-            regions.obstacle = regions.obstacle or "a mixture's level has none"
         if tolerance := regions.prove(near, grow):
             return max(min(risk(tolerance), corner), self.problem.risk), tolerance
+        if not candidates.is_pointwise:
+            regions.explore()
+            grow()
         self._converge(confirm=True)
+        if candidates.survey.best > regions.best:
+            regions.trace()
         return risk(0), 0.0
 
     def _result(self, risk: float, tolerance: float) -> ConformityEstimate:

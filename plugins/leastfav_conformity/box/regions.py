@@ -30,7 +30,7 @@ class Regions:
         self.candidates, self.cube = candidates, candidates.cube
         self.boxes = np.empty((0, 2, self.at(self._coordinates, np.arange(1)).shape[1]))
         """(regions, 2, k): the lowest and highest coordinates that climbs have reached."""
-        self.tolerance = 0.0
+        self.best, self.tolerance = candidates.survey.best, 0.0
         """The share of each width within which the boxes are proved to hold all that is kept."""
         self.obstacle = candidates.survey.obstacle
         """Why there is no proof, or "" while there still may be one."""
@@ -47,17 +47,22 @@ class Regions:
 
         if candidates.is_pointwise:
             self.tolerance = self.prove(within, self.trace)
-        if self.obstacle and candidates.given and not self.tolerance:
-            if (survey := toolkit.explore(candidates.survey)) is not candidates.survey:
-                candidates.adopt(survey)
-            if not survey.settled:
-                raise lf.ConvergenceError(
-                    f"The likelihood has too many peaks to bound the error: after "
-                    f"{self.cube.evaluations:,} evaluations, the search was still finding new "
-                    f"ones, and there is no proof, as {self.obstacle}. Raise effort, narrow the "
-                    "ranges, or write the model in plain NumPy, which can be proved."
-                )
+        if self.obstacle:
+            self.explore()
         self.trace()
+
+    def explore(self) -> None:
+        """Search thoroughly, and refuse to go on if new basins are still appearing."""
+        candidates = self.candidates
+        if (survey := toolkit.explore(candidates.survey)) is not candidates.survey:
+            candidates.adopt(survey)
+        if candidates.given and not survey.settled:
+            raise lf.ConvergenceError(
+                f"The likelihood has too many peaks to bound the error: after "
+                f"{self.cube.evaluations:,} evaluations, the search was still finding new ones, "
+                f"and there is no proof, as {self.obstacle}. Raise effort, narrow the ranges, or "
+                "write the model in plain NumPy, which can be proved."
+            )
 
     def prove(self, attempt: Callable[..., Any], grow: Callable[[], object]) -> float:
         """The tightest tolerance at which a claim is cheaply proved, or 0 if it is not proved.
@@ -84,6 +89,8 @@ class Regions:
     def trace(self) -> None:
         """Climb to both ends of each parameter's range, in every region."""
         candidates = self.candidates
+        if candidates.survey.best > self.best + 1e-6:  # the levels have risen with it
+            self.best, self.boxes = candidates.survey.best, self.boxes[:0]
         can_follow = candidates.tests().indices or (candidates.kept.all() and not self.cube.is_box)
         if not (self.cube.dim and candidates.kept.any() and can_follow):
             return

@@ -9,13 +9,16 @@ from leastfav import checks
 from leastfav.checks import Array
 from leastfav.core.models import ParametricModel
 from leastfav.core.sets import bounds_of, members_among
+from leastfav.expressions.graph import UntraceableError
 from leastfav.inputs.errors import InputError
+from leastfav.toolkit.proof.proof import Proof
 from leastfav.toolkit.search.cube import Cube
 from leastfav.toolkit.search.exploration import affordable, explore
 from leastfav.toolkit.search.peaks import hilltops, peaks_from, valleys, with_best_scale
 from leastfav.toolkit.search.survey import Survey
 
 _FINEST_STEP = 1e-14
+_MAX_MISSES = 100
 _SLACK = 1e-3  # by how much the true maximum of log L may exceed a proved one
 
 
@@ -26,7 +29,8 @@ def maximize_likelihood(
     cube = Cube(model, y, uncertainty)
     guesses = cube.points(as_starts(starts, uncertainty)[:, cube.order])
     survey = _first_survey(cube, guesses[cube.inside(guesses)], effort)
-    survey = _proved(survey) or explore(survey)
+    if not (survey := _proved(survey)).proved:
+        survey = explore(survey)
     _require_resolved(cube, survey.points[0], survey.best)
     survey.at(survey.nodes, survey.log_likelihood).best_node()  # checks the model's answers
     survey.integration_error(survey.best)
@@ -66,14 +70,30 @@ def _first_survey(cube: Cube, guesses: Array, effort: float) -> Survey:
         heights = cube.log_likelihood(points)
     if heights.max() == -np.inf:
         cube.at(points, heights).best_node()  # raises
-    starts = np.vstack([hilltops(points, heights, affordable(cube, 2 + 2 * cube.dim, 1))])
+    starts = hilltops(points, heights, affordable(cube, 2 + 2 * cube.dim, 1))
     if cube.dim > 1 and (ends := valleys(cube, starts, 30)) is not None and len(ends):
         starts = ends[:3]
     return Survey(cube, peaks_from(cube, np.vstack([starts, guesses])), points, heights, effort)
 
 
-def _proved(survey: Survey) -> Survey | None:
-    return None
+def _proved(survey: Survey) -> Survey:
+    """With every higher peak that a proof turns up, and with that proof if it ends."""
+    cube = survey.cube
+    if cube.ties is not None:
+        return survey.changed(obstacle="the set is flat")
+    try:
+        proof = Proof(cube.model, cube.y, cube.uncertainty, survey.effort)
+    except UntraceableError as error:
+        return survey.changed(obstacle=str(error))
+    for _ in range(_MAX_MISSES):
+        verdict = proof.maximum(survey.best + _SLACK + 1e-9 * abs(survey.best))
+        if verdict.proved:
+            return survey.changed(proof=proof, obstacle="")
+        if verdict.node is None or not cube.inside(start := cube.points(verdict.node[None])).all():
+            break
+        ends = valleys(cube, start, 30)
+        survey = survey.climbed(start if ends is None else np.vstack([start, ends]))
+    return survey.changed(obstacle=verdict.reason or "its budget ran out")
 
 
 def _require_resolved(cube: Cube, peak: Array, height: float) -> None:
