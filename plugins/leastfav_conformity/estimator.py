@@ -148,7 +148,7 @@ class ConformityMinimax(lf.Estimator):
         @cache
         def survey() -> toolkit.Survey:
             search = {"effort": self.effort, "starts": self.starts}
-            return toolkit.maximize_likelihood(self.model, y, self._whole, **search)
+            return toolkit.maximize_likelihood(self.model, y, self._whole, defer=True, **search)
 
         backend = maximize if self.solver is None else partial(maximize_with, self.solver)
         settings = Settings(self.target, self.tol, self.max_iterations, backend, self.conforming)

@@ -41,7 +41,7 @@ def solve(
                 # The nodes alone say nothing of what lies between them.
                 whole = Exchange(survey(), indices, settings)
                 best = whole.candidates.points[whole.regions.members()[0][0]]
-                resolution.require_met(nodes, survey().cube, evaluation.nodes[passing], best)
+                resolution.require_met(nodes, whole.regions.cube, evaluation.nodes[passing], best)
                 between, tolerance = whole.certified(center)
                 problem = attrs.evolve(problem, node=whole.chosen.get("node"))
                 between = max(between, problem.risk)

@@ -19,7 +19,10 @@ _STEP = 1e-4
 
 def require_plausible(evaluation: lf.Evaluation) -> None:
     """Raise a `ContradictionError` if no member of the set can have produced the sample."""
-    if fault := evaluation.remember("fault", lambda: _fault(evaluation)):
+    fault = evaluation.remember("fault", lambda: _fault(evaluation))
+    if fault and isinstance(evaluation, toolkit.Survey) and evaluation.proof:
+        fault = _fault(toolkit.confirm_maximum(evaluation))
+    if fault:
         raise lf.ContradictionError(f"The data contradict {fault}")
 
 

@@ -35,7 +35,7 @@ from leastfav.toolkit.proof.proof import Proof, Verdict
 from leastfav.toolkit.search.cube import Cube
 from leastfav.toolkit.search.evolution import evolve
 from leastfav.toolkit.search.exploration import explore
-from leastfav.toolkit.search.maximum import as_starts, maximize_likelihood
+from leastfav.toolkit.search.maximum import as_starts, confirm_maximum, maximize_likelihood
 from leastfav.toolkit.search.newton import climb, climb_within, onto_faces
 from leastfav.toolkit.search.survey import Survey
 
@@ -76,6 +76,7 @@ __all__ = [
     "climb",
     "climb_within",
     "column_order",
+    "confirm_maximum",
     "conic_solver",
     "estimate_many",
     "evaluate_batched",

@@ -33,6 +33,8 @@ class Candidates:
                 points.append(np.indices((side,) * dim).reshape(dim, -1).T / (side - 1))
         if points:
             self.add(np.vstack(points))
+        if survey.proof and not (survey.proved or (self.is_pointwise and self.kept.any())):
+            self.adopt(toolkit.confirm_maximum(survey))
         if not self.kept.any():
             self._seek_support()
 

@@ -36,9 +36,11 @@ class Exchange:
         self.problem = self._pose()
         if not candidates.kept.any():
             self.problem.region  # noqa: B018 - it raises the contradiction
-        if any(constraint.confidence is not None for constraint in candidates.constraints):
+        if has_level := any(c.confidence is not None for c in candidates.constraints):
             require_plausible(survey)
         self.regions.complete()
+        if has_level and candidates.survey.best > survey.best:
+            require_plausible(candidates.survey)
 
     def certified(self, value: Array | None = None) -> tuple[float, float]:
         """The risk over the whole set, and the tolerance of its proof or 0.
@@ -121,19 +123,30 @@ class Exchange:
         """The risk over the whole set, and the tolerance of its proof, or 0."""
         candidates, regions, target = self.candidates, self.regions, self.settings.target
         part, columns = regions.provable_part(target), columns_of(target, candidates.survey)
-        rounding = 0.0
+        rounding, names = 0.0, candidates.survey.model.parameters
 
-        def risk(tolerance: float) -> float:
-            found = self.problem.risk
-            return max(
-                found, (math.sqrt(found) * (1 + 2 * max(tolerance, SHORTFALL)) + rounding) ** 2
+        def risk(tolerance: float, number: int = 0) -> float:
+            found, share = self.problem.claims[number].worst.bound, max(tolerance, 2 * SHORTFALL)
+            return max(found, (math.sqrt(found) * (1 + share) + rounding * (number == 0)) ** 2)
+
+        def near(tolerance: float, number: int = 0, **budget: Any) -> Any:
+            axis, estimate, worst = self.problem.claims[number]
+            own = part if axis is None else toolkit.Part.of(names[axis], "target")
+            return candidates.survey.proof.target_near(
+                candidates.log_level,
+                own,
+                estimate,
+                risk(tolerance, number),
+                price=worst.price,
+                **budget,
             )
 
-        def near(tolerance: float, **budget: Any) -> Any:
-            claim = self.problem.claims[0]
-            price = {} if candidates.is_pointwise else {"price": claim.worst.price}
-            return candidates.survey.proof.target_near(
-                candidates.log_level, part, claim.estimate, risk(tolerance), **price, **budget
+        def all_near(tolerance: float, **budget: Any) -> Any:
+            """Under a mixture, no limits stand for the parameters' own claims."""
+            count = 1 if candidates.is_pointwise else len(self.problem.claims)
+            verdicts = (near(tolerance, number, **budget) for number in range(count))
+            return next(
+                (verdict for verdict in verdicts if not verdict.proved), toolkit.Verdict(True)
             )
 
         def grow() -> None:
@@ -150,9 +163,9 @@ class Exchange:
             extents = regions.widened(regions.extents(), regions.tolerance)[..., columns]
             gaps = np.abs(extents - self.problem.claims[0].estimate).max(axis=1)
             corner = float(np.square(gaps).sum(axis=1).max()) * (1 + 1e-14)
-            if corner <= risk(2 * regions.tolerance):
+            if corner <= risk(3 * regions.tolerance):
                 return max(corner, self.problem.risk), regions.tolerance
-        if tolerance := regions.prove(near, grow):
+        if tolerance := regions.prove(all_near, grow):
             return max(min(risk(tolerance), corner), self.problem.risk), tolerance
         if not candidates.is_pointwise:
             regions.explore()
@@ -172,7 +185,10 @@ class Exchange:
         table, found = result.parameters, regions.records()
         lowest = np.min([region.lower for region in found], axis=0)
         highest = np.max([region.upper for region in found], axis=0)
-        errors = table.worst_error + cube.spacing(table.estimate[None, cube.order])[0, order]
+        errors = (
+            table.worst_error * (1 + tolerance)
+            + cube.spacing(table.estimate[None, cube.order])[0, order]
+        )
         if candidates.is_pointwise:
             errors = np.maximum(table.estimate - lowest, highest - table.estimate)
             table = attrs.evolve(table, lowest=lowest, highest=highest)

@@ -1,6 +1,7 @@
 """The separate regions that pointwise tests keep: traced by climbs, and then proved complete."""
 
 from collections.abc import Callable
+from itertools import takewhile
 from typing import Any
 
 import numpy as np
@@ -20,7 +21,7 @@ _SIGNS = np.array([[-1], [1]])
 SHORTFALL = 2e-8
 """The share of a width by which a climb stops short of an edge, at most."""
 _MAX_MISSES = 200
-_TOLERANCES = 1e-2, 1e-3, 1e-4
+_LOOSE, _CHEAP = 1e-2, 500  # a tolerance that seldom fails, and the boxes to spend on a tighter one
 
 
 class Regions:
@@ -45,8 +46,16 @@ class Regions:
             lower, upper = self.widened(self.extents(), tolerance).swapaxes(0, 1)
             return candidates.survey.proof.within(candidates.log_level, lower, upper, **budget)
 
-        if candidates.is_pointwise:
-            self.tolerance = self.prove(within, self.trace)
+        while True:
+            if candidates.is_pointwise:
+                self.tolerance = self.prove(within, self.trace)
+            draft = candidates.survey
+            survey = toolkit.confirm_maximum(draft)
+            self.obstacle = self.obstacle or survey.obstacle
+            if survey.points.shape == draft.points.shape and survey.best == draft.best:
+                candidates.survey = survey
+                break
+            candidates.adopt(survey)
         if self.obstacle:
             self.explore()
         self.trace()
@@ -69,22 +78,29 @@ class Regions:
 
         A point that breaks the claim joins the candidates, and ``grow`` enlarges the claim.
         """
-        proved, budget = 0.0, {}
-        if self.obstacle:
-            return proved
-        grow()
-        for tolerance in _TOLERANCES:
+
+        def holds(tolerance: float, **budget: Any) -> bool:
             for _ in range(_MAX_MISSES):
                 verdict = attempt(tolerance, **budget)
                 if verdict.proved or verdict.node is None:
                     break
                 self.candidates.add(self.cube.points(verdict.node[None]))
                 grow()
-            if not verdict.proved:
-                self.obstacle = "" if proved else verdict.reason or "its budget ran out"
-                break
-            proved, budget = tolerance, {"boxes": 200}
-        return proved
+            if not (verdict.proved or budget):
+                self.obstacle = verdict.reason or "its budget ran out"
+            return bool(verdict.proved)
+
+        if self.obstacle:
+            return 0.0
+        grow()
+        tight = 1e-7 if self.cube.dim < 2 else 1e-4
+        if holds(tight, boxes=_CHEAP):
+            return tight
+        if not holds(_LOOSE):
+            return 0.0
+        cheap = max(_CHEAP, self.candidates.survey.proof.boxes // 8)
+        tighter = takewhile(lambda tolerance: holds(tolerance, boxes=cheap), (1e-3, 1e-4))
+        return min(tighter, default=_LOOSE)
 
     def trace(self) -> None:
         """Climb to both ends of each parameter's range, in every region."""

@@ -1,5 +1,7 @@
 """The search that stands in for a proof. Its effort follows the likelihood's roughness."""
 
+import itertools
+
 import numpy as np
 
 from leastfav.checks import Array
@@ -25,29 +27,32 @@ def explore(survey: Survey) -> Survey:
         return survey if survey.settled is not None else survey.changed(settled=True)
     budget = cube.evaluations + _BUDGET * survey.effort
     count = affordable(cube, min(max(256, 64 * 2**cube.dim), 4096) * max(survey.effort, 1), 32)
-    skip, quiet, rough, resolved, scanned = 4096, 0, False, True, survey.points[:0]
-    while quiet < 1 + rough and (cube.evaluations < budget or not len(scanned)):
-        before = survey
-        if rough or not len(scanned):
-            survey = _spread(survey, count, skip, descend=not len(scanned))
-            skip, count = skip + count, min(2 * count, 8192)
-        near = survey.peaks.values >= _floor(survey)
-        leaders = survey.peaks.points[near][:8]
-        leaders = leaders[~(leaders[:, None] == scanned).all(axis=2).any(axis=1)][:3]
-        scanned = np.vstack([scanned, leaders])
-        scans = [_scan(survey, peak, axis) for peak in leaders for axis in range(cube.dim)]
-        resolved = resolved and all(fine for *_, fine in scans)
-        rough = rough or any(len(heights) > 2 for _, heights, _ in scans)
-        starts = [
-            points[np.argsort(-heights)[: _worth(survey, heights)]] for points, heights, _ in scans
-        ]
-        if len(starts := np.vstack([scanned[:0], *starts])):
-            survey = survey.climbed(starts)
-        if _has_new_basin(survey, before):
-            quiet, rough = 0, rough or len(scanned) > len(leaders)
-        else:
-            quiet += 1
+    skip, quiet, rough, resolved, seen = 4096, 0, False, True, survey.points[:0]
+    while quiet < 1 + rough and (cube.evaluations < budget or not len(seen)):
+        before, is_first = survey, not len(seen)
+        if rough or is_first:
+            survey = _spread(survey, count, skip, descend=is_first)
+            skip, count = skip + count, min(2 * count, 4096)
+        leaders = survey.peaks.points[survey.peaks.values >= _floor(survey)][:6]
+        leaders = leaders[~(leaders[:, None] == seen).all(axis=2).any(axis=1)][:2]
+        seen = np.vstack([seen, leaders])
+        starts, most, fine = _scans(survey, leaders)
+        survey, resolved = survey.climbed(starts) if len(starts) else survey, resolved and fine
+        is_new = _has_new_basin(survey, before)
+        quiet, rough = 0 if is_new else quiet + 1, rough or most > 2 or (is_new and not is_first)
     return survey.changed(settled=resolved and quiet > rough)
+
+
+def scanned(survey: Survey) -> Survey:
+    """With the peaks that scans through the best one show, if it has many neighbours.
+
+    A proof would find them too, but at many times the cost.
+    """
+    for _ in range(4):
+        before, (starts, most, _) = survey.best, _scans(survey, survey.points[:1])
+        if most <= 2 or (survey := survey.climbed(starts)).best < before + 1:
+            break
+    return survey
 
 
 def _floor(survey: Survey) -> float:
@@ -55,9 +60,15 @@ def _floor(survey: Survey) -> float:
     return survey.best - 6 - 1.2 * survey.cube.dim - 2e-9 * abs(survey.best)
 
 
-def _worth(survey: Survey, heights: Array) -> int:
-    """How many of a scan's maxima to climb from."""
-    return min(4 + int((heights > survey.best - DEPTH).sum()), int(24 * max(survey.effort, 1)))
+def _scans(survey: Survey, peaks: Array) -> tuple[Array, int, bool]:
+    """Maxima along the axes that are worth a climb, the most on one, and whether all were seen."""
+    starts, most, resolved = [peaks[:0]], 0, True
+    for peak, axis in itertools.product(peaks, range(survey.cube.dim)):
+        points, heights, fine = _scan(survey, peak, axis)
+        count = min(4 + (heights > _floor(survey) - 5).sum(), 24 * max(survey.effort, 1))
+        starts.append(points[np.argsort(-heights)[: int(count)]])
+        most, resolved = max(most, len(heights)), resolved and fine
+    return np.vstack(starts), most, resolved
 
 
 def _spread(survey: Survey, count: int, skip: int, *, descend: bool) -> Survey:

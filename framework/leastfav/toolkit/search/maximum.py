@@ -13,28 +13,49 @@ from leastfav.expressions.graph import UntraceableError
 from leastfav.inputs.errors import InputError
 from leastfav.toolkit.proof.proof import Proof
 from leastfav.toolkit.search.cube import Cube
-from leastfav.toolkit.search.exploration import affordable, explore
+from leastfav.toolkit.search.exploration import affordable, explore, scanned
 from leastfav.toolkit.search.peaks import hilltops, peaks_from, valleys, with_best_scale
 from leastfav.toolkit.search.survey import Survey
 
 _FINEST_STEP = 1e-14
-_MAX_MISSES = 100
+_MAX_MISSES, _SPENT = 100, "its budget ran out"
 _SLACK = 1e-3  # by how much the true maximum of log L may exceed a proved one
 
 
 def maximize_likelihood(
-    model: ParametricModel, y: Any, uncertainty: Any, *, effort: float = 1, starts: Any = None
+    model: ParametricModel,
+    y: Any,
+    uncertainty: Any,
+    *,
+    effort: float = 1,
+    starts: Any = None,
+    defer: bool = False,
 ) -> Survey:
-    """Search any continuous set, from ``starts`` too. It needs none, and is repeatable."""
+    """Search any continuous set, from ``starts`` too. It needs none, and is repeatable.
+
+    With ``defer``, the caller is to call `confirm_maximum`, which costs little after other proofs.
+    """
     cube = Cube(model, y, uncertainty)
     guesses = cube.points(as_starts(starts, uncertainty)[:, cube.order])
     survey = _first_survey(cube, guesses[cube.inside(guesses)], effort)
-    if not (survey := _proved(survey)).proved:
-        survey = explore(survey)
-    _require_resolved(cube, survey.points[0], survey.best)
     survey.at(survey.nodes, survey.log_likelihood).best_node()  # checks the model's answers
+    try:
+        if cube.ties is not None:
+            raise UntraceableError("the set is flat")
+        survey = scanned(survey.changed(proof=Proof(cube.model, cube.y, uncertainty, effort)))
+    except UntraceableError as error:
+        survey.integration_error(survey.best)  # refuses a large one, before it looks like peaks
+        survey = survey.changed(obstacle=str(error))
+    if not (defer and survey.proof):
+        survey = confirm_maximum(survey)
+    _require_resolved(cube, survey.points[0], survey.best)
     survey.integration_error(survey.best)
     return survey
+
+
+def confirm_maximum(survey: Survey) -> Survey:
+    """With every higher peak that the proof turns up; where it fails, after a thorough search."""
+    return survey if survey.proved else survey.remember("confirmed", lambda: _confirmed(survey))
 
 
 def as_starts(given: Any, uncertainty: Any) -> Array:
@@ -76,24 +97,16 @@ def _first_survey(cube: Cube, guesses: Array, effort: float) -> Survey:
     return Survey(cube, peaks_from(cube, np.vstack([starts, guesses])), points, heights, effort)
 
 
-def _proved(survey: Survey) -> Survey:
-    """With every higher peak that a proof turns up, and with that proof if it ends."""
+def _confirmed(survey: Survey) -> Survey:
     cube = survey.cube
-    if cube.ties is not None:
-        return survey.changed(obstacle="the set is flat")
-    try:
-        proof = Proof(cube.model, cube.y, cube.uncertainty, survey.effort)
-    except UntraceableError as error:
-        return survey.changed(obstacle=str(error))
-    for _ in range(_MAX_MISSES):
-        verdict = proof.maximum(survey.best + _SLACK + 1e-9 * abs(survey.best))
+    for _ in range(_MAX_MISSES if survey.proof else 0):
+        verdict = survey.proof.maximum(survey.best + _SLACK + 1e-9 * abs(survey.best))
         if verdict.proved:
-            return survey.changed(proof=proof, obstacle="")
+            return survey.changed(proved=True)
         if verdict.node is None or not cube.inside(start := cube.points(verdict.node[None])).all():
-            break
-        ends = valleys(cube, start, 30)
-        survey = survey.climbed(start if ends is None else np.vstack([start, ends]))
-    return survey.changed(obstacle=verdict.reason or "its budget ran out")
+            return explore(survey.changed(proof=None, obstacle=verdict.reason or _SPENT))
+        survey = survey.climbed(start)
+    return explore(survey.changed(proof=None, obstacle=_SPENT) if survey.proof else survey)
 
 
 def _require_resolved(cube: Cube, peak: Array, height: float) -> None:

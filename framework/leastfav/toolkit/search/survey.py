@@ -30,7 +30,9 @@ class Survey(Evaluation):
     points: Array
     effort: float
     proof: Any
-    """The `Proof` that no point has a higher likelihood, which can go on to prove more; or None."""
+    """The `Proof` for this model, sample and set; or None."""
+    proved: bool
+    """Whether that has shown that no point is likelier than the best."""
     obstacle: str
     """Why there is no proof."""
     settled: bool | None
@@ -41,24 +43,9 @@ class Survey(Evaluation):
     ) -> None:
         points, heights = np.vstack([peaks.points, points]), np.append(peaks.values, heights)
         at = cube.at(points, heights)
-        self.__attrs_init__(
-            at.model,
-            at.y,
-            at.nodes,
-            at.labels,
-            cube,
-            peaks,
-            points,
-            effort,
-            None,
-            "none was tried",
-            None,
-        )
+        asked = at.model, at.y, at.nodes, at.labels
+        self.__attrs_init__(*asked, cube, peaks, points, effort, None, False, "", None)
         self.remember("log_likelihood", lambda: heights)
-
-    @property
-    def proved(self) -> bool:
-        return self.proof is not None
 
     @property
     def best(self) -> float:
@@ -92,7 +79,7 @@ class Survey(Evaluation):
         other = type(self)(
             self.cube, changes.get("peaks", self.peaks), points, heights, self.effort
         )
-        for name in "proof", "obstacle", "settled":
+        for name in "proof", "proved", "obstacle", "settled":
             object.__setattr__(other, name, changes.get(name, getattr(self, name)))
         return other
 
