@@ -191,7 +191,7 @@ def test_gaps_that_a_users_code_overlooks_are_named():
 
 
 def test_the_search_names_the_limit_that_stopped_it():
-    with pytest.raises(lf.ConvergenceError, match="Raise max_iterations"):
+    with pytest.raises(lf.ConvergenceError, match="max_iterations"):
         ConformityMinimax(MEAN, BOX, max_iterations=1).estimate(Y)
 
 

@@ -11,7 +11,7 @@ from leastfav.toolkit import Mask
 from leastfav_conformity import resolution
 from leastfav_conformity.box.exchange import Exchange
 from leastfav_conformity.guarantees import guarantee
-from leastfav_conformity.problem import Problem, Settings, TargetTable, constraints_of
+from leastfav_conformity.problem import NodeProblem, Settings, TargetTable, constraints_of
 from leastfav_conformity.refutation import require_plausible
 from leastfav_conformity.results import ConformityEstimate
 from leastfav_conformity.solver.region import supported
@@ -30,7 +30,7 @@ def solve(
     table = TargetTable(settings.target, evaluation, np.logical_or.reduce(reaches))
     results = []
     for indices, constraints in zip(variants, constraint_lists, strict=True):
-        problem, between = Problem(table, constraints, settings, _advice(nodes)), None
+        problem, between = NodeProblem(table, constraints, settings, _advice(nodes)), None
         center, found = problem.saddle.value, {}
         tests = [c for c in constraints if c.confidence is not None]
         if tests and isinstance(nodes, lf.Grid):

@@ -134,7 +134,7 @@ class Claim(NamedTuple):
 
 
 @attrs.frozen(eq=False)
-class Problem:
+class NodeProblem:
     """The minimax problem on the nodes of ``table.evaluation``."""
 
     table: TargetTable

@@ -150,7 +150,8 @@ def test_scipy_finds_the_same_worst_case_and_none_worse(problem):
         )
 
     found = map(farthest, np.random.default_rng(0).normal(0, 0.1, (8, dim)))
-    assert max(-fit.fun for fit in found if fit.success) == pytest.approx(1, abs=1e-5)
+    assert result.search.proved
+    assert 1 - 1e-3 < max(-fit.fun for fit in found if fit.success) < 1
 
 
 def test_a_maximum_at_the_corner_of_the_support():

@@ -145,9 +145,9 @@ class Evaluation:
             return places, self.model.integration_error(self.y, self.nodes[places])
 
         places, errors = self.remember("integration error", probe)
-        errors = np.where(
-            self.log_likelihood[places] >= min(log_level, self.best) - errors, errors, 0
-        )
+        # Where the likelihood underflows, even a vast error is of no account.
+        may_reach = self.log_likelihood[places] + errors.clip(max=500) >= min(log_level, self.best)
+        errors = np.where(may_reach, errors, 0)
         if errors.max() > _MAX_INTEGRATION_ERROR:
             raise ConvergenceError(
                 f"The numerical integration in {self._source} is off by about {errors.max():.2g} "

@@ -13,7 +13,7 @@ from leastfav_conformity.box.candidates import Candidates
 from leastfav_conformity.box.conforming import conforming_node
 from leastfav_conformity.box.regions import SHORTFALL, Regions
 from leastfav_conformity.guarantees import guarantee
-from leastfav_conformity.problem import Claim, Problem, Settings, TargetTable, columns_of
+from leastfav_conformity.problem import Claim, NodeProblem, Settings, TargetTable, columns_of
 from leastfav_conformity.refutation import require_plausible
 from leastfav_conformity.results import ConformityEstimate
 from leastfav_conformity.solver.cuts import Indices
@@ -83,10 +83,10 @@ class Exchange:
                 break
         return "node" in self.chosen
 
-    def _pose(self) -> Problem:
+    def _pose(self) -> NodeProblem:
         candidates = self.candidates
         table = TargetTable(self.settings.target, candidates.evaluation, candidates.kept)
-        return Problem(table, candidates.constraints, self.settings, **self.chosen)
+        return NodeProblem(table, candidates.constraints, self.settings, **self.chosen)
 
     def _converge(self, *, confirm: bool) -> None:
         """Climbing does the work where all is smooth. Scattering checks it, or takes over."""
@@ -203,7 +203,7 @@ class Exchange:
         )
 
 
-def _change(problem: Problem, enlarged: Problem) -> float:
+def _change(problem: NodeProblem, enlarged: NodeProblem) -> float:
     """The largest relative change that the new points make to any claim's worst case."""
     box = np.ptp(problem.evaluation.nodes, axis=0)
     changes = []
@@ -214,7 +214,7 @@ def _change(problem: Problem, enlarged: Problem) -> float:
     return float(max(changes))
 
 
-def _climb(candidates: Candidates, problem: Problem, *, afresh: bool) -> None:
+def _climb(candidates: Candidates, problem: NodeProblem, *, afresh: bool) -> None:
     """Seek each claim's worst points. Pointwise, a parameter's are the ends already reached."""
     claims = problem.claims[: 1 if candidates.is_pointwise else None]
     if not (claims := [claim for claim in claims if claim.worst.bound > 0]):
@@ -234,7 +234,7 @@ def _climb(candidates: Candidates, problem: Problem, *, afresh: bool) -> None:
     candidates.push(gain, np.vstack(starts), prices[owners] if prices.any() else None)
 
 
-def _leaders(candidates: Candidates, problem: Problem, claim: Claim, afresh: bool) -> Array:
+def _leaders(candidates: Candidates, problem: NodeProblem, claim: Claim, afresh: bool) -> Array:
     """The nearly worst candidates for one claim, no two of them close together.
 
     Once the answer has nearly stopped moving, so have they, and earlier summits are enough.

@@ -82,7 +82,7 @@ def _spread(survey: Survey, count: int, skip: int, *, descend: bool) -> Survey:
         half = min(8 * 2**cube.dim, 1024, max(2, 1_000_000 // (cube.y.size * cube.dim)))
         possible = (heights > -np.inf).nonzero()[0]
         chosen = np.union1d(possible[np.argsort(-heights[possible])[:half]], possible[:half])
-        if (ends := valleys(cube, points[chosen], 100)) is not None:
+        if (ends := valleys(cube, points[chosen], hasty=False)) is not None:
             starts = np.vstack([ends[: 4 * cube.dim], starts[: 2 * cube.dim]])
     highest = np.argsort(-heights)[:256]
     return survey.changed(more=(points[highest], heights[highest])).climbed(starts)

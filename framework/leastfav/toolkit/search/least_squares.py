@@ -15,14 +15,17 @@ _SURVIVORS = 16
 _SAME_VALLEY = 0.01
 
 
-def descend(residuals: Callable[[Array], Array], starts: Array, max_steps: int = 100) -> Array:
-    """The distinct end points, best first. Laggards and repeats stop early."""
+def descend(residuals: Callable[[Array], Array], starts: Array, *, hasty: bool) -> Array:
+    """The distinct end points, best first. Laggards and repeats stop early.
+
+    With ``hasty``, all stop once the leader has.
+    """
     points, dim = starts.copy(), starts.shape[1]
     with np.errstate(all="ignore"):
         errors = residuals(points).copy()
         cost, damping = _cost(errors), np.full(len(points), 1e-2)
         who = (cost < np.inf).nonzero()[0]
-        for step in range(1, max_steps + 1):
+        for step in range(1, 31 if hasty else 101):
             if step % 10 == 0 and step > 10:
                 who = who[_leading(points[who], cost[who])[: max(_SURVIVORS, len(who) * 2 // 3)]]
             if not len(who):
@@ -38,11 +41,14 @@ def descend(residuals: Callable[[Array], Array], starts: Array, max_steps: int =
             diagonal = np.einsum("sii->si", normal)
             diagonal += 1e-14 * diagonal + (damping * cost)[who, None] + 1e-300
             move = np.linalg.solve(normal, (gradient * free)[..., None])[..., 0]
-            trials = np.nan_to_num(here - move).clip(0, 1)
+            trials = np.fmin(np.fmax(here - move, 0), 1)
 
             trial_errors = residuals(trials)
             trial_cost = _cost(trial_errors)
-            better, settled = trial_cost < cost[who], np.abs(trial_cost / cost[who] - 1) < 1e-9
+            better, settled = (
+                trial_cost < cost[who],
+                np.abs(trial_cost / cost[who] - 1) < (1e-6 if hasty else 1e-9),
+            )
             won = who[better]
             points[won], errors[won], cost[won] = (
                 trials[better],
@@ -50,6 +56,8 @@ def descend(residuals: Callable[[Array], Array], starts: Array, max_steps: int =
                 trial_cost[better],
             )
             damping[who] = np.where(better, damping[who] / 5, 4 * damping[who] + 1e-8)
+            if hasty and (settled & (cost[who] <= cost.min() * (1 + 1e-9))).any():
+                break
             who = who[~settled]
     return points[_leading(points, cost)]
 

@@ -92,7 +92,7 @@ def _first_survey(cube: Cube, guesses: Array, effort: float) -> Survey:
     if heights.max() == -np.inf:
         cube.at(points, heights).best_node()  # raises
     starts = hilltops(points, heights, affordable(cube, 2 + 2 * cube.dim, 1))
-    if cube.dim > 1 and (ends := valleys(cube, starts, 30)) is not None and len(ends):
+    if cube.dim > 1 and (ends := valleys(cube, starts, hasty=True)) is not None and len(ends):
         starts = ends[:3]
     return Survey(cube, peaks_from(cube, np.vstack([starts, guesses])), points, heights, effort)
 

@@ -27,7 +27,7 @@ def hilltops(points: Array, heights: Array, count: int) -> Array:
     return np.asarray(points[ranked[apart][:count]])
 
 
-def valleys(cube: Cube, starts: Array, max_steps: int) -> Array | None:
+def valleys(cube: Cube, starts: Array, *, hasty: bool) -> Array | None:
     """Where least squares leads from ``starts``, best first; None if the model is no regression."""
     if (of_nodes := _residuals(cube)) is None:
         return None
@@ -39,7 +39,7 @@ def valleys(cube: Cube, starts: Array, max_steps: int) -> Array | None:
         return np.where(inside[:, None], found[np.cumsum(inside)], np.inf)
 
     with suppress(MissingAbilityError):  # noise without a variance has no such residuals
-        return with_best_scale(cube, descend(residuals, starts, max_steps))
+        return with_best_scale(cube, descend(residuals, starts, hasty=hasty))
     return None
 
 
