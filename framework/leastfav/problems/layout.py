@@ -16,7 +16,7 @@ from leastfav.problems.numerals import folded, kinds, number
 _LINES = r"-?[1-9]\d{0,8}|[1-9]\d{0,8}-\d{1,9}"
 _NOTE = re.compile(r"(?i)\W*((sources?|notes?|generated|exported|end of)\W+\w|\d+ rows)|[*†©].+ ")
 _TOTAL = re.compile(r"(?i)(.* )?(sub)?totals?\W*$|gesamt$")
-_SUMMARY = re.compile(r"(?i)\W*(total(?= )|sum(me)?|mean|av(era)?ge?|median|min|max|st?d|count)\b")
+_SUMMARY = re.compile(r"(?i)\W*(total |sum(me)?|mean|av(era)?ge?|median|count|(min|max|sd)$)\b")
 
 
 def _setting(kind: Any, wanted: str, pattern: str = "(?s).*", *, many: bool = False) -> Any:
@@ -129,12 +129,12 @@ class Layout:
             remedy = f"header = false for data, header = true, or skip = {rows[start].line}"
             _doubt(rows[start], "data, names or a title", remedy)
         # Of two lines of words that touch, the lower may be data. If it is not, it is refused.
-        while top - 1 in headers and not rows[top - 1].mark:
-            upper, lower, below = rows[top - 1 : top + 2]
-            in_size = self.width <= len(upper.kinds) <= max(self.width, len(lower.cells))
-            if not in_size or lower.line - upper.line > below.line - lower.line:
+        for i in reversed([i for i in above if i < top and rows[i].kinds.strip("r- ")]):
+            in_size = self.width <= len(rows[i].kinds) <= max(self.width, len(rows[top].cells))
+            touch = rows[top].line - rows[i].line - (top - i) < rows[top + 1].line - rows[top].line
+            if not (in_size and touch and i in headers):
                 break
-            top -= 1
+            top = i
         if any(re.fullmatch("[nf ]{2,}", rows[i].kinds) for i in above if i < top):
             _doubt(rows[top], "a second table's header", f"skip = {rows[top].line - 1} to read it")
         if given is None and self._is_regular(rows[first:], True):

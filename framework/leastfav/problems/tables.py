@@ -132,7 +132,7 @@ def _with_arrow(
     types = {f"f{j}": "null" for j in range(count) if j not in layout.cells}
     types |= {f"f{j}": kind for j, kind in (dict.fromkeys(places, "double") | label).items()}
     options = csv.ConvertOptions(column_types=types, include_columns=[*types], check_utf8=False)
-    options.null_values = [*(gaps - {""} if separator == " " or count == 1 else gaps)]
+    options.null_values = [*(gaps - {""} if separator == " " else gaps)]
     options.decimal_point, options.strings_can_be_null = mark or "\1", True
     table = csv.read_csv(
         py_buffer(data),

@@ -169,6 +169,7 @@ def test_layout_is_inferred(read, text, values, index, columns):
         ("n,y\na,1\nb,5\nMin,1\nMax,5", r"\[4, -1\]", {"skip": [4, -1]}, [1, 5]),
         ("n,y\na,1\n#b,\nc,4\n", "comments", {"comments": False}, [1, NAN, 4]),
         ("a,b\n1,2\n3\n5,4", "Line 3 has 1 cells", {"skip": [3]}, [[1, 2], [5, 4]]),
+        ("y\n# by eye\n[mg]\noops\n1", "line 4, 'oops'", {"missing": "oops"}, [NAN, 1]),
         ("north,\nsouth,2\n", "header = false", {"header": False}, [NAN, 2]),
         ("sample,conc\ns0,BLQ\ns1,1.5\n", "line 2, 'BLQ'", {"missing": "BLQ"}, [NAN, 1.5]),
         ("s0,lost\ns1,1.5\ns2,2\n", "line 1, 'lost'", {"missing": "lost"}, [NAN, 1.5, 2]),
@@ -382,6 +383,13 @@ def test_a_dated_series_is_never_filtered_backwards(read, title, dates, index):
     assert 1 < estimate(dates.split())["q"] < 2
     with pytest.raises(lf.InputError, match="oldest value to its newest"):
         estimate(dates.split()[::-1])
+
+
+def test_an_empty_line_in_a_long_column_is_no_gap_unasked(read):
+    half = '1.5\n""\n' * 5000
+    assert np.isnan(read(f"y\n{half}{half}")).sum() == 10_000
+    with pytest.raises(lf.InputError, match="Line 10002 is empty"):
+        read(f"y\n{half}\n{half}")
 
 
 def test_a_finer_column_of_times_counts_only_among_ties(read):
