@@ -9,23 +9,35 @@ from leastfav_wasserstein.ball import Origin, WassersteinBall
 from leastfav_wasserstein.demos.saddle import saddle_demo
 from leastfav_wasserstein.estimator import WassersteinEstimate, WassersteinMinimax
 from leastfav_wasserstein.filtering.estimator import RobustKalmanFilter
-from leastfav_wasserstein.filtering.series import FilterEstimate
-from leastfav_wasserstein.filtering.tracker import StepEstimate, Tracker
+from leastfav_wasserstein.filtering.path import PathBound, PathGuarantee
+from leastfav_wasserstein.filtering.series import FilterEstimate, StateEstimate
+from leastfav_wasserstein.filtering.steady import SteadyState
+from leastfav_wasserstein.filtering.tracker import Innovation, StepEstimate, Tracker
 from leastfav_wasserstein.filtering.tracking import tracking_demo
 from leastfav_wasserstein.filtering.updates import Update
 from leastfav_wasserstein.gaussian import Gaussian
 from leastfav_wasserstein.path import WassersteinPath
 from leastfav_wasserstein.saddle import Verdict
 from leastfav_wasserstein.solution import WassersteinSolution
+from leastfav_wasserstein.stationary.ball import StationaryBall
+from leastfav_wasserstein.stationary.estimator import DeconvolutionEstimate, RobustDeconvolution
 from leastfav_wasserstein.transport import Transport
 from leastfav_wasserstein.worst_case import LeastFavorable, WorstCase
 
 __all__ = [
+    "DeconvolutionEstimate",
     "FilterEstimate",
     "Gaussian",
+    "Innovation",
     "LeastFavorable",
     "Origin",
+    "PathBound",
+    "PathGuarantee",
+    "RobustDeconvolution",
     "RobustKalmanFilter",
+    "StateEstimate",
+    "StationaryBall",
+    "SteadyState",
     "StepEstimate",
     "Tracker",
     "Transport",
@@ -71,6 +83,8 @@ def leastfav_register(registry: lf.Registrar) -> None:
     registry.add("wasserstein_minimax", WassersteinMinimax)
     registry.add("wasserstein_ball_from_samples", WassersteinBall.from_samples)
     registry.add("wasserstein_minimax_from_samples", WassersteinMinimax.from_samples)
+    registry.add("stationary_ball", StationaryBall)
+    registry.add("robust_deconvolution", RobustDeconvolution)
     registry.add("robust_denoiser", _robust_denoiser)
     registry.add("robust_kalman_filter", RobustKalmanFilter)
     registry.add("robust_kalman_filter_from_series", RobustKalmanFilter.from_series)

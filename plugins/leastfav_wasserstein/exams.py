@@ -7,6 +7,7 @@ import numpy as np
 
 import leastfav as lf
 from leastfav import toolkit
+from leastfav_wasserstein.filtering.exams import exam_of
 
 _MATRIX = np.array([[1.0, 0.5], [0.0, 1.0], [1.0, 1.5]])
 _SIGNAL = lf.create("wasserstein_ball", [[2, 1], [1, 1]], radius=1, mean=[3, -1])
@@ -33,27 +34,11 @@ def _minimax_exam(name: str, matrix: Any, members: int = 0, **options: Any) -> A
     )
 
 
-def _track(rng: np.random.Generator) -> tuple[Any, Any]:
-    """A path of the nominal model, on which the Kalman filter attains its bound."""
-    states = rng.standard_normal(4).cumsum()
-    return states[:, None], states + rng.standard_normal(4)
-
-
-_LEVEL = lf.create("state_space", transition=1, process_cov=1, noise_cov=1, initial_cov=1)
-
 EXAMS = [
     lf.testing.SetExam(_SIGNAL, outside=[([3, 0.1], _SIGNAL.cov), ([3, -1], 4 * _SIGNAL.cov)]),
     lf.testing.SetExam(_NOISE, name="WassersteinBall around a singular covariance"),
     _minimax_exam("", _MATRIX, members=4),
     _minimax_exam(" with a target and weights", _MATRIX, target=[[1, -1], [0, 2]], weights=[4, 1]),
     _minimax_exam(" on a complex stack", np.array([_MATRIX * [1, 1j], _MATRIX * [-1j, 1]])),
-    *(
-        lf.testing.EstimatorExam(
-            lf.create("robust_kalman_filter", _LEVEL, radius, radius),
-            scenarios=_track,
-            name=f"RobustKalmanFilter at radius {radius}",
-            effort=0.25,
-        )
-        for radius in (0, 0.3)
-    ),
+    *map(exam_of, (0, 0.3)),
 ]

@@ -157,7 +157,7 @@ def test_a_filter_claims_nothing_of_its_diffuse_steps():
         return np.column_stack([level, slope]), level + rng.standard_normal(6)
 
     (row,) = lf.study(lf.create("robust_kalman_filter", model, 0, 0), design, runs=60)
-    assert (row.kind, row.failed, row.refuted) == ("error_per_step", 0, False)
+    assert (row.kind, row.failed, row.refuted) == ("error_along_path", 0, False)
     assert row.measured.mean < 10 < 1e5 < row.error.mean
 
 

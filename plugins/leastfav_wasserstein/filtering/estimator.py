@@ -1,51 +1,44 @@
 """The robust Kalman filter."""
 
 import copy
-import math
+from functools import partial
 from typing import Any, Self
 
 import attrs
 import numpy as np
 
 import leastfav as lf
-from leastfav_wasserstein.filtering import series
-from leastfav_wasserstein.filtering.series import FilterEstimate
-from leastfav_wasserstein.filtering.steady import settle
-from leastfav_wasserstein.filtering.tracker import Tracker, check_controls, check_length
-from leastfav_wasserstein.filtering.updates import Update, Updater
-from leastfav_wasserstein.radii.search import SEARCH_TOL, best_radii
-from leastfav_wasserstein.solver.matrices import ratio
+from leastfav import checks, toolkit
+from leastfav_wasserstein.filtering import arguments
+from leastfav_wasserstein.filtering.arguments import Setting, as_stack, check_length
+from leastfav_wasserstein.filtering.passes import Filtered, audit
+from leastfav_wasserstein.filtering.path import PathBound, guarantee_of, risks, settled_sums
+from leastfav_wasserstein.filtering.planning import Planner
+from leastfav_wasserstein.filtering.series import FilterEstimate, StateEstimate
+from leastfav_wasserstein.filtering.steady import SteadyState, settle
+from leastfav_wasserstein.filtering.steps import Steps, compiled, kinds_of, writable
+from leastfav_wasserstein.filtering.tracker import Tracker
+from leastfav_wasserstein.filtering.training import best_relative_radii, deviance
 from leastfav_wasserstein.solver.solve import MAX_ITERATIONS, TOL
 
-_MATRICES = "transition", "process_cov", "observation", "noise_cov"
-
-
-def _as_state_radius(value: Any) -> float:
-    return lf.checks.as_number(value, "state_radius", at_least=0)
-
-
-def _as_noise_radius(value: Any) -> float:
-    return lf.checks.as_number(value, "noise_radius", at_least=0)
-
-
-def _as_control_matrix(value: Any) -> lf.Array | None:
-    if value is None:
-        return None
-    matrix = lf.checks.as_array(value, "control_matrix", ndim=(0, 1, 2, 3))
-    return matrix.reshape(1, -1, 1) if matrix.ndim < 2 else matrix.reshape(-1, *matrix.shape[-2:])
+_TRAINING_TOL = 1e-4
 
 
 @attrs.frozen(eq=False)
 class RobustKalmanFilter(lf.Estimator):
     """A Kalman filter that distrusts its model, for any model with a `lf.LinearSystem`.
 
-    Each update has the gain with the least worst-case mean square error, when the prediction's
-    error lies within Wasserstein distance ``state_radius`` of its nominal distribution and the
-    noise within ``noise_radius`` of its own. The worst error's covariance is carried forward. The
-    bound is per step, not over the path. With both radii 0 this is the Kalman filter.
+    Each step may disturb the state and the measurement by anything whose root mean square size is
+    within ``state_radius`` and ``noise_radius``. Each update has the gain with the least worst-case
+    error in that step, and the result's ``risk`` bounds the real error along the whole path. With
+    both radii 0 this is the Kalman filter.
 
-    ``node`` gives the model's parameters, in order or by name. ``control_matrix`` B, of shape
-    (n, p) or (T, n, p), adds B·u[t] to x[t + 1]. ``tol`` is each update's certified relative gap.
+    A radius is a number, one for each state or channel, a matrix D that allows Dδ for δ of size 1,
+    or one of those for each step. ``relative`` radii are multiples of the nominal noise. With a
+    ``time_step``, or one for each step, ``state_radius`` is for a unit of time.
+
+    ``node`` gives the model's parameters, in order, by name or as a result. ``control_matrix`` B,
+    of shape (n, p) or (T, n, p), adds B·u[t] to x[t + 1]. ``tol`` is each update's relative gap.
 
     >>> level = lf.create("state_space", transition=1, process_cov=1, noise_cov=2)
     >>> for radius in (0, 1):
@@ -55,31 +48,36 @@ class RobustKalmanFilter(lf.Estimator):
     """
 
     model: lf.HasLinearSystem
-    state_radius: float = attrs.field(converter=_as_state_radius)
-    noise_radius: float = attrs.field(converter=_as_noise_radius)
+    state_radius: Any = attrs.field(**checks.checked(arguments.as_radii))
+    noise_radius: Any = attrs.field(**checks.checked(arguments.as_radii))
+    relative: bool = attrs.field(default=False, kw_only=True, **checks.checked(checks.as_flag))
+    time_step: Any = attrs.field(
+        default=None, kw_only=True, **checks.checked(arguments.as_durations, optional=True)
+    )
     node: Any = attrs.field(default=None, kw_only=True, converter=copy.deepcopy)
-    control_matrix: lf.Array | None = attrs.field(
-        default=None, converter=_as_control_matrix, kw_only=True
+    control_matrix: Any = attrs.field(
+        default=None,
+        kw_only=True,
+        **checks.checked(arguments.as_labelled, optional=True, ndim=(0, 1, 2, 3)),
     )
-    tol: float = attrs.field(default=TOL, converter=lf.checks.as_tol, kw_only=True)
+    tol: float = attrs.field(default=TOL, converter=checks.as_tol, kw_only=True)
     max_iterations: int = attrs.field(
-        default=MAX_ITERATIONS, converter=lf.checks.as_max_iterations, kw_only=True
+        default=MAX_ITERATIONS, converter=checks.as_max_iterations, kw_only=True
     )
-    system: lf.LinearSystem = attrs.field(init=False, repr=False)
-    _trained: tuple[float, float] | None = attrs.field(default=None, kw_only=True, repr=False)
-    """The radii that `from_series` chose."""
+    _trained: str = attrs.field(default="", kw_only=True, repr=False)
+    """The words for the radii that `from_series` chose."""
+    _setting: Setting = attrs.field(init=False, repr=False)
 
-    @system.default
-    def _system(self) -> lf.LinearSystem:
+    @_setting.default
+    def _checked(self) -> Setting:
         lf.require(self.model, lf.HasLinearSystem, by="RobustKalmanFilter")
-        system = self.model.linear_system(self.node)
-        n = len(system.initial_mean)
-        if self.control_matrix is not None and self.control_matrix.shape[1] != n:
-            raise lf.InputError(
-                f"control_matrix must have {n} rows, one for each state, but it has "
-                f"{self.control_matrix.shape[1]}."
-            )
-        return system
+        names = "state_radius", "noise_radius", "relative", "time_step", "control_matrix"
+        return Setting.of(self.model, self.node, **{name: getattr(self, name) for name in names})
+
+    @property
+    def system(self) -> lf.LinearSystem:
+        """The model's matrices."""
+        return self._setting.system
 
     @classmethod
     def from_series(
@@ -87,129 +85,210 @@ class RobustKalmanFilter(lf.Estimator):
         model: lf.HasLinearSystem,
         y: Any,
         *,
+        time_step: Any = None,
         controls: Any = None,
         node: Any = None,
         control_matrix: Any = None,
         tol: float = TOL,
     ) -> Self:
-        """The filter whose radii best predict the training series ``y``, one step ahead.
+        """The filter whose relative radii best predict the training series ``y``, step by step.
 
-        Each step is predicted from those before it, so no true states are needed. Each channel's
-        squared error counts relative to the Kalman filter's.
+        Each step is predicted from those before it, so no true states are needed.
         """
-        kalman = cls(model, 0, 0, node=node, control_matrix=control_matrix, tol=tol)
-        nominal = kalman.estimate(y, controls=controls)
-        # A prediction counts once the step before it has left nothing diffuse.
-        counted = np.isfinite(nominal.risk[..., :-1, None]) & ~np.isnan(
-            nominal.innovations[..., 1:, :]
-        )
-        if not counted.any():
-            raise lf.InputError(
-                "y is too short to choose radii from: no entry can be predicted from the steps "
-                "before it. Give a longer training series, or the radii themselves."
-            )
+        settings = {"time_step": time_step, "node": node, "control_matrix": control_matrix}
+        kalman = cls(model, 0, 0, relative=True, tol=tol, **settings)
+        stack, pushes, *_ = kalman._read(y, controls)
 
-        def errors(result: FilterEstimate) -> lf.Array:
-            squared = np.where(counted, result.innovations[..., 1:, :], 0) ** 2
-            return np.asarray(squared.reshape(-1, squared.shape[-1]).sum(axis=0))
+        def with_radii(state: float, noise: float, tol: float = tol) -> Self:
+            return attrs.evolve(kalman, state_radius=state, noise_radius=noise, tol=tol)
 
-        def loss(state_radius: float, noise_radius: float) -> float:
-            rough = attrs.evolve(
-                kalman, state_radius=state_radius, noise_radius=noise_radius, tol=SEARCH_TOL
-            )
-            return float(ratio(errors(rough.estimate(y, controls=controls)), baseline).sum())
+        def loss(*radii: float) -> float:
+            try:
+                return deviance(with_radii(*radii, _TRAINING_TOL)._run(stack, pushes))
+            except lf.LeastfavError:
+                if any(radii):  # radii with which the filter fails are no candidates
+                    return np.inf
+                raise
 
-        baseline, updates = errors(nominal), nominal.updates
-        variances = np.trace(updates.predicted_cov, axis1=1, axis2=2)[nominal.schedule]
-        noise_variances = np.trace(kalman.system.noise_cov, axis1=1, axis2=2)
-        scales = math.sqrt(np.median(variances)), math.sqrt(np.median(noise_variances))
-        radii = best_radii(loss, scales)
-        return attrs.evolve(kalman, state_radius=radii[0], noise_radius=radii[1], trained=radii)
+        chosen = with_radii(*best_relative_radii(loss))
+        return attrs.evolve(chosen, trained=chosen._radii)
 
     def estimate(self, y: Any, *, controls: Any = None) -> FilterEstimate:
         """Filter a series (T,) or (T, k), or many (S, T, k). NaN marks a missing entry.
 
         ``controls`` are (T, p), or (S, T, p); row t acts between steps t and t + 1.
         """
-        given = lf.checks.as_array(y, "y", ndim=(1, 2, 3), missing=True, copy=False)
-        lf.checks.same_order(getattr(self.model, "labels", {}) | {"y": lf.checks.labels_of(y)})
-        _, k, n = self.system.observation.shape
-        stack = _as_stack(given, "y", k)
-        steps = stack.shape[1]
-        for name in (*_MATRICES, "state_offset", "observation_offset"):
-            check_length(getattr(self.system, name), name, steps)
-        lf.checks.within_memory((*stack.shape[:2], n), "The states", "Use start() and a loop.")
-        pushes = self._pushes(controls, *stack.shape[:2])
-        updates, schedule = series.plan(self.system, self._updater(), ~np.isnan(stack))
-        states, innovations = series.run(self.system, updates.gain, schedule, stack, pushes)
-        if given.ndim < 3:
-            states, innovations, schedule = states[0], innovations[0], schedule[0]
-        bounded = np.isfinite(updates.risk)
+        stack, pushes, index, which = self._read(y, controls)
+        run = self._run(stack, pushes)
         return FilterEstimate(
-            value=states,
-            guarantee=self._guarantee(
-                updates.risk[bounded].max() if bounded.any() else math.inf, late=not bounded.all()
-            ),
-            index=lf.checks.labels_of(y).index,
-            innovations=innovations,
-            updates=updates,
-            schedule=schedule,
-        )
+            **self._fields(run.states, run.sums()[run.patterns], index, which),
+            innovations=run.innovations[which],
+            updates=run.planner.updates(slice(1, run.planner.count)),
+            schedule=run.rows[run.patterns][which] - 1,
+        ).made_by(self, y)
+
+    def smooth(self, y: Any, *, controls: Any = None) -> StateEstimate:
+        """Each state from the whole series, with a bound of its own. See `estimate`."""
+        stack, pushes, index, which = self._read(y, controls)
+        run = self._run(stack, pushes)
+        states, sums = run.smoothed()
+        fields = self._fields(states, sums[run.patterns], index, which)
+        return StateEstimate(**fields).made_by(self, y)
 
     def start(self) -> Tracker:
         """A running filter, to be fed with `Tracker.update` and `Tracker.predict`."""
-        return Tracker(self.system, self.control_matrix, self._updater(), self._guarantee)
+        return Tracker(self._setting, self._planner(), self._scope)
 
-    def steady_state(self) -> Update:
+    def steady_state(self) -> SteadyState:
         """The update at which the filter settles, with constant matrices and no gaps."""
-        for name in _MATRICES:
-            if np.ptp(getattr(self.system, name), axis=0).any():
+        steps = self._constant("Use estimate(y).")
+        update = settle(self._planner()(steps.noise.shape[1]), steps, self._setting.weighted)
+        risk, state_risks = risks(settled_sums(steps.at(1), update.gain))
+        fields = attrs.asdict(update, recurse=False)
+        return SteadyState(**fields, risk=float(risk), state_risks=state_risks)
+
+    def worst_case(self, gains: Any, y: Any = None) -> PathBound:
+        """What disturbances within these radii can do to another filter of the same model.
+
+        ``gains`` is one gain (n, k), one for each step (T, n, k), or a `RobustKalmanFilter`, such
+        as the Kalman filter with radii 0. A series ``y`` gives the steps and their gaps. Without
+        one, the bound for a single gain or a filter is that of the long run.
+        """
+        setting, (_, k, n) = self._setting, self.system.observation.shape
+        seen = None if y is None else ~np.isnan(self._read_series(y)[0])
+        if seen is not None and len(seen) > 1:
+            raise lf.InputError(f"y must be one series here, but it holds {len(seen)}.")
+        if isinstance(gains, RobustKalmanFilter):
+            gains = self._gains_of(gains, seen)
+        stack, labels = checks.as_array(gains, "gains", ndim=(0, 1, 2, 3)), checks.labels_of(gains)
+        many = stack.ndim == 3 or stack.size > n * k
+        stack = arguments.shaped(stack, "gains", (len(stack) if many else 1, n, k))
+        if np.shape(gains)[-2:] == (n, k) or np.shape(gains) == (n,):
+            stack = setting.states.joined(gains=labels.index).arrange("gains", stack, -2)
+            stack = setting.channels.joined(gains=labels.columns).arrange("gains", stack)
+        if seen is None and not many:
+            sums = settled_sums(self._constant("Pass y.").at(1), stack[0])
+            risk, state_risks = risks(sums)
+            guarantee = guarantee_of(risk := float(risk), self._scope, "in the long run")
+        else:
+            seen = np.ones((len(stack), k), bool) if seen is None else seen[0]
+            check_length(stack, "gains", len(seen))
+            sums = audit(setting, stack[: len(seen)] * seen[:, None], setting.kinds(seen[None])[0])
+            risk, state_risks = risks(sums)
+            guarantee = guarantee_of(risk, self._scope)
+        nominal = np.nan_to_num(sums[..., 0, :-1], nan=np.inf, posinf=np.inf)
+        return PathBound(
+            risk=risk,
+            state_risks=state_risks,
+            nominal_risks=nominal,
+            guarantee=guarantee,
+            names=setting.names,
+        )
+
+    def _gains_of(self, other: "RobustKalmanFilter", seen: toolkit.Mask | None) -> lf.Array:
+        for name in "transition", "observation":
+            if not np.array_equal(getattr(self.system, name), getattr(other.system, name)):
                 raise lf.InputError(
-                    f"{name} changes with time, so there is no steady state. Use estimate(y).gains."
+                    f"gains is a filter with another {name}, and the bound is for filters that "
+                    "predict with this model's. Let the two differ in their noises only."
                 )
-        return settle(self.system, self._updater())
+        if seen is None:
+            return other.steady_state().gain
+        run = other._run(np.where(seen, 0.0, np.nan), self.system.state_offset[None, :1])
+        return np.asarray(run.planner.table.gain[run.rows[0]])
 
-    def _updater(self) -> Updater:
-        return Updater(self.state_radius, self.noise_radius, self.tol, self.max_iterations)
+    def _planner(self, size: int = 1) -> "partial[Planner]":
+        """Called with the number of channels."""
+        n, settings = len(self.system.initial_mean), (self.tol, self.max_iterations)
+        return partial(Planner.of, n, self._setting.diffuse, *settings, size)
 
-    def _pushes(self, controls: Any, count: int, steps: int) -> lf.Array:
-        offset = self.system.state_offset[None, :steps]
-        check_controls(self.control_matrix, controls, "controls")
-        if self.control_matrix is None:
-            return offset
-        check_length(self.control_matrix, "control_matrix", steps)
-        given = lf.checks.as_array(controls, "controls", ndim=(1, 2, 3), copy=False)
-        inputs = _as_stack(given, "controls", self.control_matrix.shape[2])
-        if len(inputs) not in (1, count) or inputs.shape[1] != steps:
-            raise lf.InputError(
-                f"controls must have a row for each of the {steps} steps of y, for all its series "
-                f"or for each, but its shape is {given.shape}. The last row has no effect."
-            )
-        return np.asarray(offset + (self.control_matrix[:steps] @ inputs[..., None])[..., 0])
+    def _constant(self, remedy: str) -> Steps:
+        for name, part in self._setting.parts.items():
+            if np.ptp(part, axis=0).any():
+                raise lf.InputError(f"{name} changes with time, so nothing settles. {remedy}")
+        return self._setting.steps(1)
 
-    def _guarantee(self, bound: float, *, late: bool = False) -> lf.Guarantee:
-        if math.isinf(bound):
-            return lf.Guarantee(kind="none", scope="y has not yet fixed the diffuse start")
-        radii = self.state_radius, self.noise_radius
-        return lf.Guarantee(
-            kind="error_per_step",
-            bound=float(bound),
-            scope=f"in total over the states{', once the diffuse start is over,' * late} for every "
-            f"prediction error within Wasserstein distance {radii[0]:g} and every noise within "
-            f"{radii[1]:g} of that step's nominal distribution; the bound is per step, not over "
-            "the path"
-            + ", and the radii were chosen for prediction error, not for coverage"
-            * (radii == self._trained),
-            assumptions=("each step's noise is independent of its prediction error",),
+    def _read_series(self, y: Any) -> tuple[lf.Array, checks.Labels, Any]:
+        """The stack (S, T, k), its labels, and the index that takes a result back to y's shape."""
+        channels, labels = self._setting.channels, checks.labels_of(y)
+        checks.require_time_order(labels, "y")
+        given = checks.as_array(y, "y", ndim=(1, 2, 3), missing=True, copy=False)
+        channels.joined(y=labels.columns)  # refuses an order that the radii leave ambiguous
+        if given.ndim < 3 and hasattr(self.model, "arrange"):
+            labels = checks.labels_of(y := self.model.arrange(y))
+            given = checks.as_array(y, "y", missing=True, copy=False)
+        stack = as_stack(given, "y", self.system.observation.shape[1])
+        stack = channels.joined(y=labels.columns).arrange("y", stack)
+        return stack, labels, slice(None) if given.ndim == 3 else 0
+
+    def _read(self, y: Any, controls: Any) -> tuple[lf.Array, lf.Array, checks.Names, Any]:
+        """y less its offset, and what is added to each prediction, as `_read_series`."""
+        setting, (stack, labels, which) = self._setting, self._read_series(y)
+        count, steps, _ = stack.shape
+        checks.within_memory(
+            (count, steps, 2 * len(self.system.initial_mean) + 2),
+            "The states' bounds",
+            "Use start() and a loop.",
         )
+        for name in "state_offset", "observation_offset":
+            check_length(getattr(self.system, name), name, steps)
+        times = checks.Axis({"y": labels.index, **setting.times})
+        for name in setting.times:  # they stay as they are, and so must be in the order of y
+            checks.Axis({"y": labels.index, name: setting.times[name], "the filter": None})
+        pushes = self.system.state_offset[None, :steps]
+        arguments.check_controls(self.control_matrix, controls, "controls")
+        if (matrix := setting.control_matrix) is not None:
+            check_length(matrix, "control_matrix", steps)
+            given = checks.as_array(controls, "controls", ndim=(1, 2, 3), copy=False)
+            inputs, own = as_stack(given, "controls", matrix.shape[2]), checks.labels_of(controls)
+            if len(inputs) not in (1, count) or inputs.shape[1] != steps:
+                raise lf.InputError(
+                    f"controls must have a row for each of the {steps} steps of y, for all its "
+                    f"series or for each, but its shape is {given.shape}. The last has no effect."
+                )
+            checks.require_time_order(own, "controls")
+            times = times.joined(controls=own.index)
+            inputs = setting.inputs.joined(controls=own.columns).arrange("controls", inputs)
+            pushes = pushes + toolkit.apply(matrix[:steps], times.arrange("controls", inputs, -2))
+        stack = stack - self.system.observation_offset[:steps]
+        return stack, pushes, labels.index, which
 
+    def _run(self, stack: lf.Array, pushes: lf.Array) -> Filtered:
+        setting, (count, length, k), seen = self._setting, stack.shape, ~np.isnan(stack)
+        steps, (firsts, patterns) = setting.steps(length), kinds_of(seen.reshape(count, -1))
+        planner, seen = self._planner(len(firsts) * length)(k), writable(seen[firsts])
+        each = zip(seen, setting.kinds(seen), strict=True)
+        rows = np.array([planner.plan(steps, *series, setting.weighted) for series in each])
+        innovations, states = writable(stack), np.empty((count, length, len(steps.process[0])))
+        given = rows[patterns], planner.table.gain, steps.transition, steps.observation
+        start = map(writable, (pushes, self.system.initial_mean))
+        compiled("_plan").run_means(innovations, *given, *start, states)
+        return Filtered(steps, planner, rows, patterns, states, innovations)
 
-def _as_stack(array: lf.Array, name: str, width: int) -> lf.Array:
-    """(S, T, width). A vector is one number a step."""
-    stack = array.reshape(1, -1, 1) if array.ndim == 1 else array.reshape(-1, *array.shape[-2:])
-    if stack.shape[2] != width:
-        raise lf.InputError(
-            f"{name} must have shape (T, {width}), or (series, T, {width}) for many series, but "
-            f"its shape is {array.shape}."
-        )
-    return stack
+    def _fields(self, states: lf.Array, sums: lf.Array, index: Any, which: Any) -> dict[str, Any]:
+        risk, state_risks = risks(sums[which], states[which])
+        return {
+            "value": states[which],
+            "guarantee": guarantee_of(risk, self._scope),
+            "names": self._setting.names,
+            "index": index,
+            "risk": risk,
+            "state_risks": state_risks,
+        }
+
+    @property
+    def _radii(self) -> str:
+        words = [
+            "the given radii" if np.size(radius) > 6 or np.ndim(radius) > 1
+            else f"({', '.join(map('{:g}'.format, np.asarray(radius)))})" if np.ndim(radius)
+            else f"{radius:g}"
+            for radius in (self.state_radius, self.noise_radius)
+        ]  # fmt: skip
+        relative = ", relative to the nominal noises" * self.relative
+        words[0] += " per unit of time" * (self.time_step is not None)
+        return f"{words[0]} in the state and {words[1]} in the measurement{relative}"
+
+    @property
+    def _scope(self) -> str:
+        chosen = "; these radii were chosen for prediction error, not for coverage"
+        return arguments.scope(self._radii) + chosen * (self._radii == self._trained)

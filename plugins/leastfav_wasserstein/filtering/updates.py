@@ -1,169 +1,168 @@
-"""One update of the filter: its gain, its bounds, and the error that it hands on."""
+"""One update of the filter, and the general solver's way to it."""
 
-import math
-from typing import Any, NamedTuple, TypeVar
+from typing import Any, NamedTuple
 
 import attrs
 import numpy as np
 
 import leastfav as lf
 from leastfav import toolkit
-from leastfav_wasserstein.filtering.spread import Spread, compiled
+from leastfav_wasserstein.filtering.steps import Steps
 from leastfav_wasserstein.solver.game import Attack, Game, Source
-from leastfav_wasserstein.solver.matrices import side_by_side
+from leastfav_wasserstein.solver.matrices import compressed, side_by_side, squares
 from leastfav_wasserstein.solver.solve import Certificate, solve
-from leastfav_wasserstein.solver.starts import WarmStart
 
-_EXACT = 1e-13
-"""The resolution of the ordinary Kalman filter's covariances."""
-_REMEMBERED = 256
-_LARGEST_GAIN, _LARGEST_SIDE = 250, 50
-"""Above this many entries, or states or channels, the general solver is as fast."""
-
-Key = TypeVar("Key")
-Value = TypeVar("Value")
+_NEGLIGIBLE = 1e-11
+"""A sum that is this much smaller than its terms has cancelled."""
+_THINNEST = 1e-5
+"""A flat ball is thickened by this share, which moves the gain by about its square."""
 
 
 @attrs.frozen(eq=False, kw_only=True)
 class Update(lf.Record):
-    """The estimate is the prediction + ``gain`` · innovation. Many stack on a first axis."""
+    """The estimate is the prediction + ``gain`` · innovation. Many stack on a first axis.
+
+    Its bounds are for this step alone, with a prediction's error of covariance ``predicted_cov``.
+    """
 
     stored_as = "leastfav_wasserstein.Update"
 
     gain: lf.Array
     """(n, k), with a column of zeros for each missing entry."""
-    risk: Any
-    """No member of the balls makes the mean square error, summed over the states, larger."""
+    step_risk: Any
+    """No disturbances of this step make the mean square error, summed over the states, larger."""
     risk_lower: Any
     """No gain guarantees less."""
-    state_risks: lf.Array
+    step_state_risks: lf.Array
     """(n,): each state's own largest mean square error."""
     predicted_cov: lf.Array
-    """The centre of the ball around the prediction's error."""
     filtered_cov: lf.Array
-    """The error's second moment where its trace is worst. The diagonal bounds nothing."""
+    """The error's second moment under the worst disturbances. The diagonal bounds nothing."""
+
+    @classmethod
+    def migrated(cls, fields: dict[str, Any], version: int) -> dict[str, Any]:
+        renamed = {"risk": "step_risk", "state_risks": "step_state_risks"}
+        return {renamed.get(name, name): value for name, value in fields.items()}
 
 
-class _Solved(NamedTuple):
-    """A gain on all channels, the error that it leaves, and its bounds."""
+class Solved(NamedTuple):
+    """A row of a `Table`, but for what every solver shares."""
 
     gain: lf.Array
-    posterior: Spread
-    upper: float
-    lower: float
-    allowance: float
-    unchecked: Certificate | None = None
-    """The certificate, if it may have missed the tolerance."""
+    posterior: lf.Array
+    innovation: lf.Array
+    bounds: tuple[float, float]
+    diffuse: lf.Array
+    """The directions (n, d) in which the state is still wholly unknown."""
+    certificate: Certificate
 
 
-@attrs.define(eq=False)
-class Updater:
-    """Solves one update after another, each from the last one with the same channels."""
-
-    state_radius: float
-    noise_radius: float
-    tol: float
-    max_iterations: int
-    _starts: dict[bytes, WarmStart] = attrs.field(factory=dict, init=False)
-
-    @property
-    def resolution(self) -> float:
-        """Spreads that agree this closely may share an update."""
-        return max(self.tol / 10, _EXACT) if self.state_radius or self.noise_radius else _EXACT
-
-    def __call__(
-        self, prior: Spread, observation: lf.Array, noise_factor: lf.Array, seen: toolkit.Mask
-    ) -> tuple[Update, Spread]:
-        """The update, and the spread after it. ``seen`` marks the channels that are not missing."""
-        problem = prior, observation, noise_factor, seen
-        solved = self._solve_warm(*problem) or self._solve(*problem)
-        radii, diffuse = (self.state_radius, self.noise_radius), solved.posterior.diffuse
-        own = compiled("_loops").state_risks(
-            solved.gain, observation, prior.factor, noise_factor, *radii, solved.allowance
-        )
-        if diffuse.size:
-            own[diffuse.any(axis=1)] = math.inf
-        update = Update(
-            gain=solved.gain,
-            risk=math.inf if diffuse.size else solved.upper,
-            risk_lower=math.inf if diffuse.size else solved.lower,
-            state_risks=own,
-            predicted_cov=prior.cov,
-            filtered_cov=solved.posterior.cov,
-        )
-        if solved.unchecked:
-            solved.unchecked.require(self.tol, update)
-        return update, solved.posterior
-
-    def _solve_warm(
-        self, prior: Spread, observation: lf.Array, noise_factor: lf.Array, seen: toolkit.Mask
-    ) -> _Solved | None:
-        """The quick way, which needs a start."""
-        start = self._starts.get(label := seen.tobytes())
-        large = observation.size > _LARGEST_GAIN or max(observation.shape) > _LARGEST_SIDE
-        if start is None or prior.diffuse.size or large:
-            return None
-        gaps = start.gain.shape[1] < len(seen)
-        sensor, noise = (
-            (observation[seen], noise_factor[seen]) if gaps else (observation, noise_factor)
-        )
-        radii = self.state_radius, self.noise_radius
-        multiplier = (
-            np.zeros(prior.factor.shape) if start.multiplier is None else start.multiplier[0]
-        )
-        gain, prices, multiplier, error, *bounds = compiled("_warm").solve(
-            sensor, prior.factor, noise, start.gain, start.prices, multiplier, *radii, self.tol
-        )
-        if math.isinf(bounds[0]):
-            return None
-        self._starts[label] = WarmStart(
-            gain, prices, multiplier[None] if multiplier[0, 0] else None
-        )
-        if gaps:
-            gain = gain @ np.eye(len(seen))[seen]
-        return _Solved(gain, Spread(error, prior.diffuse), *bounds)
-
-    def _solve(
-        self, prior: Spread, observation: lf.Array, noise_factor: lf.Array, seen: toolkit.Mask
-    ) -> _Solved:
-        k, n = observation.shape
-        # The gain is fixed + free · channels, and only the free part is a matter of choice.
-        fixed, channels, diffuse = np.zeros((n, k)), np.eye(k)[seen], prior.diffuse
-        if diffuse.size and seen.any():
-            gain, blind, diffuse = prior.resolved(observation[seen])
-            fixed, channels = gain @ channels, blind @ channels
-        kept = np.eye(n) - fixed @ observation
-        game = Game.of(
-            [
-                Source(kept, channels @ observation, prior.factor, self.state_radius),
-                Source(-fixed, channels, noise_factor, self.noise_radius),
-            ]
-        )
-        # At radius 0 a start would only leave the gain less exact than the Kalman filter's.
-        warm = game.radius.any() and not prior.diffuse.size
-        start = self._starts.get(seen.tobytes()) if warm else None
-        found = solve(game, tol=self.tol, start=start, max_iterations=self.max_iterations)
-        if not prior.diffuse.size:
-            multiplier = None if found.multiplier is None else found.multiplier.copy()
-            start = WarmStart(found.gain.copy(), found.prices.copy(), multiplier)
-            remember(self._starts, seen.tobytes(), start)
-        posterior = Spread(_error_factor(game.error_maps(found.gain), found.attack), diffuse)
-        bounds = found.upper, found.lower, game.rounding(found.gain)
-        return _Solved(fixed + found.gain @ channels, posterior, *bounds, found)
+def solve_update(
+    step: Steps,
+    prior: lf.Array,
+    diffuse: lf.Array,
+    seen: toolkit.Mask,
+    *,
+    weighted: bool,
+    **settings: Any,
+) -> Solved:
+    """The update of an error ``prior``·z + ``diffuse``·u, for a white z and a wholly unknown u."""
+    (k, n), observation = step.observation.shape, step.observation
+    noises = np.hstack([step.noise, step.noise_reach])
+    errors = np.hstack([prior, step.state_reach, np.zeros((n, noises.shape[1]))])
+    readings = observation @ errors
+    readings[:, -noises.shape[1] :] = noises
+    # The gain is fixed + free · channels, and only the free part is a matter of choice.
+    fixed, channels, rest = np.zeros((n, k)), np.eye(k)[seen], diffuse
+    if diffuse.size and seen.any():
+        fixed, channels, rest = resolve(diffuse, observation, channels, errors, readings)
+    kept = np.eye(n) - fixed @ observation
+    sources = [
+        _ball(kept, channels @ observation, prior, step.state_reach, weighted),
+        _ball(-fixed, channels, step.noise, step.noise_reach, weighted),
+    ]
+    game = Game.of(sources)
+    weights, units = _weights(errors - fixed @ readings, rest) if weighted else (np.eye(n),) * 2
+    found = solve(attrs.evolve(game, target=weights @ game.target), **settings)
+    free = units @ found.gain
+    error = _under(found.attack, game.error_maps(free))
+    bounds = found.upper, found.lower
+    if weighted:
+        bounds = np.inf, max(squares(error) - squares(units) * (found.upper - found.lower), 0)
+    innovation = readings * seen[:, None]
+    if not diffuse.size:
+        innovation = channels.T @ _under(found.attack, game.sensor)
+    gain = fixed + free @ channels
+    return Solved(gain, compressed(error), compressed(innovation), bounds, rest, found)
 
 
-def remember(memory: dict[Key, Value], key: Key, value: Value) -> None:
-    """Store a value in a memory of bounded size, which forgets the oldest."""
-    memory[key] = value
-    if len(memory) > _REMEMBERED:
-        del memory[next(iter(memory))]
+def resolve(
+    diffuse: lf.Array, sensor: lf.Array, channels: lf.Array, errors: lf.Array, readings: lf.Array
+) -> tuple[lf.Array, lf.Array, lf.Array]:
+    """The Kalman gain of an error that is partly ``diffuse``, from some ``channels`` of a sensor.
+
+    ``errors`` and ``readings`` are joint factors of the other parts. Returns the gain, the
+    combinations of channels that see nothing diffuse, and the directions that stay diffuse.
+    """
+    seen = carried(channels @ sensor, diffuse, keep=True)
+    units = _lengths(seen)
+    left, sizes, right = np.linalg.svd(seen / units)
+    rank = np.count_nonzero(sizes > _NEGLIGIBLE)
+    channels = left.T @ (channels / units)
+    gain = diffuse @ right[:rank].T / sizes[:rank] @ channels[:rank]
+    gain += regression(errors - gain @ readings, channels[rank:] @ readings) @ channels[rank:]
+    rest = diffuse @ right[rank:].T
+    rest[np.abs(rest) <= _NEGLIGIBLE * np.abs(diffuse).max(axis=1, keepdims=True)] = 0
+    return gain, channels[rank:], rest[:, rest.any(axis=0)]
 
 
-def _error_factor(maps: lf.Array, attack: Attack) -> lf.Array:
-    """A factor of the error's second moment under the attack."""
+def carried(matrix: lf.Array, diffuse: lf.Array, *, keep: bool = False) -> lf.Array:
+    """``matrix`` @ ``diffuse``, with zeros where only rounding is left, and no zero column."""
+    product = matrix @ diffuse
+    product[np.abs(product) <= _NEGLIGIBLE * (np.abs(matrix) @ np.abs(diffuse))] = 0
+    return product if keep else product[:, product.any(axis=0)]
+
+
+def regression(target: lf.Array, observed: lf.Array) -> lf.Array:
+    """The coefficients of one vector on another, from their joint factors, or stacks of them."""
+    units = _lengths(observed)
+    return np.asarray(target @ np.linalg.pinv(observed / units, rtol=_NEGLIGIBLE) / units.mT)
+
+
+def _lengths(factor: lf.Array) -> lf.Array:
+    """Of the rows, as a column to divide by."""
+    lengths = np.linalg.norm(factor, axis=-1, keepdims=True)
+    return np.asarray(lengths + (lengths == 0))
+
+
+def _ball(
+    target: lf.Array, sensor: lf.Array, factor: lf.Array, reach: lf.Array, weighted: bool
+) -> Source:
+    """The source, in coordinates in which its ball is round."""
+    if not (weighted and reach.any()):
+        return Source(target, sensor, factor, reach[0, 0] if reach.size else 0.0)
+    units = _lengths(both := np.hstack([factor, reach]))
+    axes, sizes, _ = np.linalg.svd(np.hstack([reach / units, 0 * factor]))
+    sizes = np.maximum(sizes, _THINNEST * sizes[0])
+    shape = units * both.any(axis=1, keepdims=True) * axes * sizes
+    return Source(target @ shape, sensor @ shape, (axes / sizes).T @ (factor / units), 1.0)
+
+
+def _weights(errors: lf.Array, diffuse: lf.Array) -> tuple[lf.Array, lf.Array]:
+    """A map that makes the ``errors`` white and ignores what is diffuse, and the way back."""
+    units = _lengths(errors)
+    known = np.linalg.qr(diffuse / units, mode="complete").Q[:, diffuse.shape[1] :].T / units.T
+    axes, sizes, sources = np.linalg.svd(known @ errors, full_matrices=False)
+    if not (kept := sizes > _NEGLIGIBLE).any():
+        return 0 * units.T, 0 * units
+    return (axes[:, kept] / sizes[kept]).T @ known, errors @ sources[kept].T
+
+
+def _under(attack: Attack, maps: lf.Array) -> lf.Array:
+    """A factor of the sum of ``maps`` times the sources, under the attack."""
     parts = [maps @ attack.factor]
     if attack.shifts is not None:
         parts.append((maps @ attack.shifts).sum(axis=0, keepdims=True))
     if attack.variance is not None:
         parts.append(maps * np.sqrt(attack.variance)[:, None, None])
-    return np.ascontiguousarray(side_by_side(*parts))
+    return side_by_side(*parts)

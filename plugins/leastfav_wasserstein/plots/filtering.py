@@ -10,8 +10,6 @@ import numpy as np
 import leastfav as lf
 from leastfav import Array
 
-STEP_ERROR = "± worst RMS error of the step"
-
 
 def decibels(results: Mapping[str, Any], ax: lf.plots.Axes) -> None:
     """The tracking demo's table."""

@@ -1,0 +1,31 @@
+"""How functions are compiled. Each is meant for one signature, with writable C arrays."""
+
+from collections.abc import Callable
+from typing import Any, TypeVar, cast
+
+import numba
+
+Function = TypeVar("Function", bound=Callable[..., Any])
+
+OPTIONS = {"error_model": "numpy", "no_cfunc_wrapper": True}
+
+
+def helper(function: Function) -> Function:
+    """Compile a function that only compiled code calls."""
+    return cast(Function, numba.njit(function, no_cpython_wrapper=True, **OPTIONS))
+
+
+def inlined(function: Function) -> Function:
+    """The same for a large function with one caller, which would else be optimised twice."""
+    return cast(Function, numba.njit(function, inline="always", **OPTIONS))
+
+
+def entry_point(function: Function) -> Function:
+    """Compile a function on its first call, and keep the result on disk.
+
+    It must return no array, because numba turns a Ctrl-C that is pending then into a SystemError.
+    """
+    try:
+        return cast(Function, numba.njit(function, cache=True, nogil=True, **OPTIONS))
+    except RuntimeError:  # with nowhere to write, each process compiles
+        return cast(Function, numba.njit(function, nogil=True, **OPTIONS))
