@@ -21,11 +21,14 @@ from leastfav.expressions.graph import UntraceableError
 
 
 class Op(IntEnum):
-    """From SQUARE on, each is a function of one argument."""
+    """From SQUARE on, each is a function of one argument.
 
-    CONSTANT, PARAMETER, REPEAT, SUM, ADD, MULTIPLY, WHERE, STEP = range(8)
-    SQUARE, ABS, RAMP, EXP, LOG, POWER, SIN, COS, ARCTAN, EXPIT, SOFTPLUS = range(8, 19)
-    NDTR, LOG_NDTR, GAMMALN, SINC, LOG1P_SQUARE, LOG1P_RATIO, EXPM1_RATIO = range(19, 26)
+    MAGNITUDE is a number for each box: the largest magnitude that its argument has there.
+    """
+
+    CONSTANT, PARAMETER, REPEAT, SUM, ADD, MULTIPLY, WHERE, STEP, MAGNITUDE = range(9)
+    SQUARE, ABS, RAMP, EXP, LOG, POWER, SIN, COS, ARCTAN, EXPIT, SOFTPLUS = range(9, 20)
+    NDTR, LOG_NDTR, GAMMALN, SINC, LOG1P_SQUARE, LOG1P_RATIO, EXPM1_RATIO = range(20, 27)
 
 
 EITHER = 1

@@ -34,7 +34,7 @@ ONES, FIRST, SECOND, SHARED_ROWS = range(4)
 # its products; DEGREE_ONE and COUNT count its monomials; GUARD marks a NaN that a STEP could meet.
 CODE, WIDTH, OUT, A, B, C, START, STOP, DEGREE_ONE, COUNT, EXPANDS, GUARD = range(12)
 
-CONSTANT, PARAMETER, REPEAT, SUM, ADD, MULTIPLY, WHERE, STEP, *_UNARY = map(int, Op)
+CONSTANT, PARAMETER, REPEAT, SUM, ADD, MULTIPLY, WHERE, STEP, MAGNITUDE, *_UNARY = map(int, Op)
 SQUARE, ABS, RAMP, EXP, LOG, POWER, SIN, COS, ARCTAN, EXPIT, SOFTPLUS = _UNARY[:11]
 NDTR, LOG_NDTR, GAMMALN, SINC, LOG1P_SQUARE, LOG1P_RATIO, EXPM1_RATIO = _UNARY[11:]
 
@@ -258,6 +258,11 @@ def enclose(tape: Any, details: Any, products: Any, memory: Any, box: Any, first
                 memory[out + HIGH, i] = max(memory[one + HIGH, i], memory[other + HIGH, i])
                 memory[out + ERROR, i] = memory[one + ERROR, i] if yes or no else INF
                 memory[FIRST, i], memory[SECOND, i] = 1.0 if yes else 0.0, 1.0 if no else 0.0
+        elif code == MAGNITUDE:
+            for i in range(n):
+                size = max(-memory[a + LOW, i], memory[a + HIGH, i])
+                memory[out + LOW, i] = memory[out + HIGH, i] = memory[out + CENTER, i] = size
+                memory[out + ERROR, i] = 0.0
         elif code == STEP:
             doubtful = undefined and tape[step, GUARD] > 0
             for i in range(n):

@@ -1,5 +1,6 @@
 """An objective, laid out for the compiled step of branch and bound."""
 
+import functools
 import itertools
 from typing import Any, NamedTuple
 
@@ -64,7 +65,7 @@ class Brancher:
         self._weights = np.array(weights, dtype=float)
 
         # Contraction deals with a parameter that enters linearly, and a closed form with the scale.
-        reluctance = np.ones(count)
+        reluctance = self._reluctance = np.ones(count)
         if not any(group.kind == relaxation.LOG1P_SQUARE for group in losses):
             reluctance[list(linear)] = TUNE[10]
         self._settings = np.array([0.0, *(objective.scale or (-1, 0, 0)), 0.0])
@@ -83,21 +84,34 @@ class Brancher:
             np.zeros((size, size)),
             self._settings,
         )
-        self._ready = False
+        self._given, self.boxes = (objective, free, count), 0
         kinds = sum(len(g.weights) for g in losses if g.kind > relaxation.SQUARE)
         self.cost = 1000 + tape.cost + (rows + 16) * (80 + size * (size + 8) // 8) + 300 * kinds
         """About the nanoseconds that a box takes. It is a count, so that a proof is repeatable."""
+
+    @functools.cached_property
+    def cleared(self) -> "Brancher | None":
+        """One for the same objective with its denominators cleared, if that makes it linear."""
+        objective, free, count = self._given
+        cleared = objective.cleared(count)
+        return cleared and Brancher(cleared, free, count)
 
     def aim(self, entry: int, sign: float, threshold: float) -> None:
         """Keep only the points where sign × that entry of the breach ≥ threshold."""
         self._groups[0, branching.ENTRY], self._weights[0] = entry, sign
         self._settings[branching.THRESHOLD] = threshold
 
+    def contract(self, boxes: Array, limit: float) -> Array:
+        """What is left of ``boxes``, without splitting any."""
+        self._reluctance[:] = 0
+        count = len(self._reluctance)
+        return self.advance(boxes, limit, np.empty((0, 2, count)), np.zeros((len(boxes), count)))[0]
+
     def advance(self, boxes: Array, limit: float, regions: Array, blames: Array) -> Step:
         """``boxes`` (B, 2, parameters) and ``blames`` (B, parameters) are overwritten."""
-        if not self._ready:
+        if not self.boxes and len(boxes):
             self.tape.enclose(boxes[0])
-            self._ready = True
+        self.boxes += len(boxes)
         allowance = branching.ROUNDING * (abs(limit) + abs(self._constant))
         self._settings[branching.LIMIT] = limit - self._constant + allowance
         count, _, width = boxes.shape

@@ -8,6 +8,7 @@ import attrs
 import numpy as np
 
 from leastfav.checks import Array
+from leastfav.expressions.tracing import trace
 
 _ACCURACY = 1e-11
 """The relative error that is allowed for in each value of the two parts."""
@@ -70,3 +71,17 @@ class ConcavePlusConvex:
         t = min(1, square / logs)
         terms = np.array([least, logs * np.log(t), square / t])
         return float(terms.sum() - 1e-8 * np.abs(terms).sum())
+
+
+def trace_likelihood(model: Any, y: Any, node: Array) -> tuple[Any, ConcavePlusConvex | None]:
+    """The graph of the model's terms; or that of its coordinates, with its two parts."""
+    split = None
+
+    def enclose(*stand_ins: Any) -> Any:
+        nonlocal split
+        if (given := model.enclose(y, stand_ins)) is None:
+            stand_ins[0].recording.refuse("the model has no formula for these settings")
+        split = given if isinstance(given, ConcavePlusConvex) else None
+        return split.coordinates if split else given
+
+    return trace(enclose, node), split

@@ -20,10 +20,11 @@ from leastfav.inputs.errors import LeastfavError
 from leastfav.toolkit.proof._forms import HIGH, LOW
 from leastfav.toolkit.proof._relaxation import CONSTRAINT
 from leastfav.toolkit.proof.brancher import Brancher, Step
-from leastfav.toolkit.proof.curvature import ConcavePlusConvex
+from leastfav.toolkit.proof.curvature import ConcavePlusConvex, trace_likelihood
 from leastfav.toolkit.proof.objective import Losses, Objective, affine_form, constraints_of
 from leastfav.toolkit.proof.tape import Tape
 
+_MANY_BOXES = 500
 _MAX_COORDINATES, _MAX_ENTRIES = 8, 20_000
 
 Ball = tuple[Array, Array, float]
@@ -45,6 +46,8 @@ class Question:
 
     def advance(self, boxes: Array, regions: Array) -> Step:
         extended, blames = self.formula.extend(boxes, self.level)
+        if self.brancher.boxes > _MANY_BOXES and (cleared := self.brancher.cleared):
+            extended = cleared.contract(extended, self.limit)
         step = self.brancher.advance(extended, self.limit, regions, blames)
         return step._replace(children=step.children[..., : boxes.shape[2]])
 
@@ -60,18 +63,11 @@ class Formula:
         self._free = np.flatnonzero(root[0] < root[1]).tolist()
         self._terms = parameter_terms(count + 2 + _MAX_COORDINATES)
         self._lower, self._lift = Lowering(self._terms), self._terms[0].lift
-        self._split: ConcavePlusConvex | None = None
         self._branchers: dict[Any, Brancher] = {}
         self._uses: Any = ()
         self.cost = 0
 
-        def enclose(*node: Any) -> Any:
-            if (given := model.enclose(y, node)) is None:
-                raise UntraceableError("its model offers no formula")
-            self._split = given if isinstance(given, ConcavePlusConvex) else None
-            return self._split.coordinates if self._split else given
-
-        graph = trace(enclose, examples[0])
+        graph, self._split = trace_likelihood(model, y, examples[0])
         size, values = math.prod(shape_of(graph)), self._evaluate(graph)
         if self._split is None:
             self.objective = Objective.of(self._lower(graph), -np.ones(size))

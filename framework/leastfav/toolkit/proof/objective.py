@@ -93,6 +93,36 @@ class Objective:
                     return Objective(losses, self.constant, Scale(parameter, exponent, logs))
         return self
 
+    def cleared(self, count: int) -> "Objective | None":
+        """A lower bound that is linear in the parameters, if the residuals are rational in them.
+
+        |n / d| is at least |n| over the most that |d| can be in a box. That has no poles.
+        """
+        losses = []
+        for group in self.losses:
+            if group.kind in (Op.SQUARE, Op.ABS, Op.LOG1P_SQUARE):
+                above, below = _fraction(group.term)
+                if isinstance(below, Term) and len(linear_parameters([above], count)) == count:
+                    shrink = below.then(Op.MAGNITUDE).then(Op.POWER, detail=-1.0)
+                    group = group._replace(term=shrink.then(Op.MULTIPLY, above))
+            losses.append(group)
+        changed = any(new is not old for new, old in zip(losses, self.losses, strict=True))
+        return attrs.evolve(self, losses=losses) if changed else None
+
+
+def _fraction(term: Term) -> tuple[Any, Any]:
+    """A numerator and a denominator."""
+    if term.op is Op.POWER and term.detail == -1:
+        return _fraction(term.args[0])[::-1]
+    if term.op not in (Op.ADD, Op.MULTIPLY):
+        return term, 1.0
+    (a, b), (c, d) = map(_fraction, term.args)
+    if not (isinstance(b, Term) or isinstance(d, Term)):
+        return term, 1.0
+    if term.op is Op.MULTIPLY:
+        return a * c, b * d
+    return a * d + c * b * term.detail, b * d
+
 
 def constraints_of(condition: Term) -> list[Losses]:
     """What follows from a condition's being true."""
