@@ -18,7 +18,7 @@ from leastfav.inputs.errors import LeastfavError
 from leastfav.studies.designs import as_example
 from leastfav.testing.exam import SHARED_LAWS, Case, Exam, agree, for_all_cases
 from leastfav.testing.experiment import Experiment
-from leastfav.testing.laws import likelihood, simulation
+from leastfav.testing.laws import enclosure, likelihood, simulation
 from leastfav.testing.outcomes import Skip, Violation, show
 
 
@@ -181,6 +181,7 @@ class ModelExam(Exam):
         cdf_matches_density,
         *simulation.LAWS,
         state_times_select,
+        enclosure.enclosure_is_the_likelihood,
     )
 
     uncertainty: Any = None

@@ -41,6 +41,9 @@ class Poisson(lf.ParametricModel):
     def log_likelihood(self, y, nodes):
         return (special.xlogy(y, nodes) - nodes).sum(axis=1)
 
+    def enclose(self, y, node):
+        return special.xlogy(y, node[0]) - node[0]
+
     def simulate(self, node, rng):
         return rng.poisson(node[0], 8)
 

@@ -8,6 +8,7 @@ import numpy as np
 import scipy.special as special
 
 import leastfav as lf
+from leastfav import toolkit
 from leastfav.testing import EstimatorExam, IndexExam, ModelExam, Normal, SetExam
 from tests.leastfav.testing import correct
 from tests.leastfav.testing.correct import BOX, GRID, MU, SPHERE
@@ -50,6 +51,21 @@ class RelativeToTheBest(correct.Laplace):
 class CdfOfTheFirstScale(Normal):
     def cdf(self, x, nodes):
         return special.ndtr((x - nodes[:, :1]) / nodes[0, 1])
+
+
+@breaks("enclosure_is_the_likelihood", location)
+class EnclosesAnotherLoss(correct.Laplace):
+    def enclose(self, y, node):
+        return -np.minimum(np.abs(y - node[0]), 3)
+
+
+@breaks("enclosure_is_the_likelihood", location)
+class SwapsItsTwoParts(correct.Laplace):
+    def enclose(self, y, node):
+        def parts(points):
+            return np.column_stack([-self.log_likelihood(y, points), 0 * points])
+
+        return toolkit.ConcavePlusConvex(node, parts, cost=100)
 
 
 @breaks("leaves_inputs_unchanged", location)
