@@ -12,7 +12,7 @@ import numpy as np
 
 import leastfav as lf
 from leastfav_models.inputs import as_series
-from leastfav_models.noise import Gaussian, Noise
+from leastfav_models.noise import Noise, NormalNoise
 
 
 def regression_cutoff(
@@ -22,7 +22,7 @@ def regression_cutoff(
 
     ``linear`` says that the model is part of a linear regression with one common scale.
     """
-    gaussian = isinstance(noise, Gaussian)
+    gaussian = isinstance(noise, NormalNoise)
     if not (gaussian or scales or noise.bounded):
         return None
     # A parameter that moves an end of the support counts twice, as for a uniform distribution.

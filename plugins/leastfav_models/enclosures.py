@@ -9,7 +9,7 @@ import numpy as np
 import leastfav as lf
 from leastfav import toolkit
 from leastfav_models.functions import Function
-from leastfav_models.noise import LOG_SQRT_2PI, Gaussian, Noise
+from leastfav_models.noise import LOG_SQRT_2PI, Noise, NormalNoise
 from leastfav_models.regressors import Regressors, without_blanks
 
 
@@ -34,10 +34,10 @@ def row_formula(
 def shifted_noise_formula(y: lf.Array, loc: Any, scale: Any, noise: Noise) -> Any:
     """The log density of each y = loc + scale × noise, or None if the noise has no formula."""
     z = (y - loc) / scale
-    if isinstance(noise, Gaussian):
+    if isinstance(noise, NormalNoise):
         z = (z - noise.mean) / noise.std
         return -(z**2) / 2 - np.log(scale) - (LOG_SQRT_2PI + math.log(noise.std))
-    frozen = getattr(noise, "distribution", None)
+    frozen: Any = getattr(noise, "distribution", None)
     if not hasattr(frozen, "dist") or not (formula := toolkit.log_formula(frozen.dist, "logpdf")):
         return None
     names = [*(frozen.dist.shapes or "").replace(",", " ").split(), "loc", "scale"]

@@ -62,13 +62,6 @@ class Function:
         """Its value (M, ...) at each node. It may be NaN or infinite."""
         return nodes.evaluate(self.on(data))
 
-    def is_affine(self, data: Regressors) -> bool:
-        """Whether it does nothing with the parameters but add them and multiply them by data."""
-        part, names = self.on(data), self.parameters
-        return toolkit.is_affine(
-            lambda *values: part.at(dict(zip(names, values, strict=True))), len(names)
-        )
-
     def __repr__(self) -> str:
         return f"<function of the data and {', '.join(self.parameters) or 'nothing else'}>"
 

@@ -125,7 +125,7 @@ class Nodes:
         # Each parameter moves by its own amount, so that equal ones part.
         direction = np.sqrt(np.arange(2.0, 2 + len(self.parameters)))
         for step in 1e-6, -1e-6, 1e-10, -1e-10:
-            if not (rows := np.isnan(values).any(axis=1).nonzero()[0]).size:
+            if not (rows := np.flatnonzero(np.isnan(values).any(axis=1))).size:
                 break
             start = self.values[rows]
             move = step * direction * np.where(np.abs(start) > 1e-12, np.abs(start), 1)

@@ -54,7 +54,7 @@ class Noise(ABC):
 
 
 @attrs.frozen
-class Gaussian(Noise):
+class NormalNoise(Noise):
     """Needs no import of scipy.stats, which takes longer than most estimates."""
 
     mean: float = 0.0
@@ -198,7 +198,7 @@ def as_noise(given: Any, shape: Any = (), name: str = "noise") -> Noise:
         and given.casefold() in ("normal", "gaussian", "norm")
         and not arguments
     ):
-        return Gaussian()
+        return NormalNoise()
     from scipy import stats
 
     if isinstance(given, str):
@@ -237,7 +237,7 @@ def as_noise(given: Any, shape: Any = (), name: str = "noise") -> Noise:
             "Check its shape and scale."
         )
     if isinstance(family, type(stats.norm)) or "Normal" in kinds:
-        return Gaussian(*_Scipy(given).mean_and_std())
+        return NormalNoise(*_Scipy(given).mean_and_std())
     if isinstance(family, type(stats.t)):
         named = dict(zip(("df", "loc", "scale"), given.args, strict=False))
         settings = {"loc": 0.0, "scale": 1.0, **named, **given.kwds}

@@ -81,7 +81,7 @@ class Columns:
         for name in filter(self._blanks.__contains__, names):
             row = self._blanks[name].argmax()
             row = row if self._rows is None else self._rows.nonzero()[0][row]
-            raise blank_entry(f"x[{name!r}]", row)
+            raise blank_entry(f"x[{name!r}]", int(row))
 
 
 Regressors: TypeAlias = lf.Array | Columns
@@ -109,10 +109,10 @@ def as_regressors(given: Any, name: str, like: Regressors | None = None) -> Regr
     columns = read_columns(given, names, name)
     if isinstance(given, Mapping):
         return Columns(columns, columns)
-    table = Columns(columns, copy.deepcopy(given))
-    if isinstance(like, Columns) and table.shape[1] < like.shape[1]:
-        table._array = None  # its columns would be in other places
-    return table
+    x = Columns(columns, copy.deepcopy(given))
+    if isinstance(like, Columns) and x.shape[1] < like.shape[1]:
+        x._array = None  # its columns would be in other places
+    return x
 
 
 def read_columns(given: Any, names: Any, name: str) -> dict[Hashable, Any]:

@@ -225,3 +225,25 @@ def test_suggested_ranges_hold_the_truth(name):
 def test_refusals(family, settings, y, message):
     with pytest.raises(lf.InputError, match=message):
         lf.Evaluation(Distribution(family, **settings), y, [[1]])
+
+
+def test_a_function_or_a_list_of_names_may_give_each_row_its_own():
+    exposure, y = np.array([1.0, 2, 4]), [2, 3, 9]
+    rate = Distribution("poisson", mu=lambda rate: rate * exposure)
+    groups = Distribution("poisson", mu=["a", "a", "b"])
+    assert_allclose(rate.log_likelihood(y, [[2]]), stats.poisson.logpmf(y, [2, 4, 8]).sum())
+    assert_allclose(groups.log_likelihood(y, [[2, 8]]), stats.poisson.logpmf(y, [2, 2, 8]).sum())
+    assert rate.simulate([2], 0).shape == (3,)
+    assert not isinstance(rate, lf.HasMeanAndStd)
+
+
+@pytest.mark.parametrize("name", ["norm", "weibull_min", "genextreme", "poisson", "binom"])
+def test_the_formula_for_a_proof_is_the_likelihood(name):
+    law = named(name)[2]
+    low, first, second, third, high = law.ppf([0.1, 0.3, 0.6, 0.8, 0.99])
+    ranges = np.array([[first, third], [second, np.inf], [np.nan, second], [third, third]])
+    for cuts in ({}, {"truncated_below": low}, {"truncated_below": low, "truncated_above": high}):
+        model, node, _ = named(name, interval_censored=True, **cuts)
+        with np.errstate(all="ignore"):
+            terms = model.enclose(ranges, node[0])
+        assert_allclose(terms.sum(), model.log_likelihood(ranges, node))

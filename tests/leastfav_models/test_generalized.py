@@ -109,6 +109,7 @@ def test_stacks_and_derivatives_agree_with_scipy(design, trials, node, family):
     samples, nodes = model.simulate_stack(np.zeros(6), node, 3, 0), np.tile(node, (3, 1))
     expected, found = law.logpmf(samples).sum(axis=1), model.concave_derivatives(samples, nodes)
     assert_allclose(found.log_likelihood, expected, 1e-7, 1e-9)
+    assert_allclose(model.enclose(samples[0], node).sum(), expected[0], 1e-7, 1e-9)
     for given_nodes in (nodes[:, None], nodes[:1, None]):
         assert_allclose(
             model.stacked_log_likelihood(samples, given_nodes)[:, 0], expected, 1e-7, 1e-9

@@ -1,14 +1,20 @@
+import os
+import subprocess
+import sys
 import warnings
 from fractions import Fraction
 
 import numpy as np
 import pytest
+from hypothesis import given
+from hypothesis import strategies as st
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy import stats
 from scipy.linalg import block_diag
 from statsmodels.datasets import nile
 
 import leastfav as lf
+from leastfav.testing import strategies
 from leastfav_models import StateSpace
 from tests.leastfav_models.oracles import dense, random_parts, statsmodels_smoother
 
@@ -370,3 +376,43 @@ def test_a_direction_that_is_never_observed_changes_nothing(hidden, seed):
     }
     expected = StateSpace(**parts).log_likelihood(y, NONE)
     assert_allclose(StateSpace(**parts | larger).log_likelihood(y, NONE), expected, rtol=1e-10)
+
+
+@st.composite
+def systems(draw):
+    """Low ranks, exact zeros, singular process noise and gaps."""
+    n, k, steps = (draw(st.integers(1, most)) for most in (3, 2, 5))
+    process_cov = draw(strategies.covariances(n, max_condition=1e3))
+    noise_cov = draw(strategies.covariances(k, max_condition=1e3, singular=False))
+    model = StateSpace(
+        transition=draw(strategies.matrices(n, n)) / 3,
+        process_cov=process_cov / (np.abs(process_cov).max() or 1),
+        observation=draw(strategies.matrices(k, n)),
+        noise_cov=noise_cov / noise_cov.max(),
+        initial_cov=draw(st.sampled_from([0, 1, 100])),
+    )
+    return model, draw(strategies.samples(steps * k, gaps=True)).reshape(steps, k)
+
+
+@given(systems())
+def test_any_system_equals_dense_algebra(system):
+    model, y = system
+    assert_equals_dense(model, y, tolerance=1e-5)
+    stacked = model.stacked_log_likelihood(np.array([y, 2 * y]), NONE[None])[:, 0]
+    assert_allclose(stacked, [model.log_likelihood(s, NONE)[0] for s in (y, 2 * y)], 1e-9, 1e-9)
+
+
+def test_the_loops_run_without_compilation():
+    code = (
+        "from leastfav_models import StateSpace; y = [1, 3, float('nan'), 2, 7]\n"
+        "m = StateSpace(transition=[[1, 1], [0, 1]], process_std='q', observation=[1, 0], "
+        "noise_std=1)\n"
+        "print(*m.log_likelihood(y, [[1], [2]]), *m.state_moments(y, [[1], [2]]).variance.flat)"
+    )
+    plain, compiled = (
+        subprocess.check_output(
+            [sys.executable, "-c", code], env=os.environ | {"NUMBA_DISABLE_JIT": off}
+        )
+        for off in "10"
+    )
+    assert_allclose([*map(float, plain.split())], [*map(float, compiled.split())], rtol=1e-10)

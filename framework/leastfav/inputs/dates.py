@@ -109,8 +109,7 @@ def _readings(labels: Sequence[Any], known: bool) -> Iterator[tuple[Any, Any, bo
             yield labels, labels, False
     elif isinstance(first, str) and _LOOKS_DATED.search(first):
         readings = [(times, "%Y" not in form) for form, times in _formatted(sample)]
-        for times, cyclic in readings or _guessed(sample):
-            yield sample, times, cyclic
+        yield from ((sample, keys, cyclic) for keys, cyclic in readings or _guessed(sample))
 
 
 def _formatted(labels: Sequence[Any]) -> Iterator[tuple[str, list[datetime]]]:

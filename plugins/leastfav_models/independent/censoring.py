@@ -118,13 +118,11 @@ class Observed(Law):
             if kind == 0:
                 found = law.log_density(table[..., chosen, 0])
             else:
-                sides = (end[..., chosen] for end in (low, high))
-                found = law.log_probability(
-                    *(
-                        np.where(mine, end, end[np.broadcast_to(mine, end.shape)][0])
-                        for end in sides
-                    )
+                # Other rows borrow a range of this kind, which keeps an open end open in all.
+                first, last = (
+                    np.where(mine, end[..., chosen], end[rows][0]) for end in (low, high)
                 )
+                found = law.log_probability(first, last)
             logs[..., chosen] = found if mine.all() else np.where(mine, found, logs[..., chosen])
         return logs
 

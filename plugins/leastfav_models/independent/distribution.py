@@ -16,10 +16,9 @@ from leastfav_models.independent.families import Family, FamilyLaw
 from leastfav_models.independent.model import (
     IidModel,
     broadcast_moments,
-    is_common_scale,
 )
 from leastfav_models.inputs import NO_NODE, Nodes, as_series, as_size, settle
-from leastfav_models.noise import Gaussian
+from leastfav_models.noise import NormalNoise
 from leastfav_models.regressors import as_regressors, row_labels
 
 _MARKS = ("censored", "left_censored")
@@ -52,7 +51,7 @@ class Distribution(rows.RowModel):
     """
 
     family: Family
-    arguments: dict[str, rows.Term]
+    arguments: dict[str, rows.Argument]
     x: Any
     size: int
     interval_censored: bool
@@ -102,12 +101,14 @@ class Distribution(rows.RowModel):
                 "With interval_censored, y says which rows are censored. Leave censored and "
                 "left_censored out, and give an open end as inf or NaN."
             )
-        if type(self) is Distribution and not (self._is_censored or self._length):
+        # Only a number or a name is certain to be the same for every observation.
+        alike = all(isinstance(getattr(t, "source", None), str | np.ndarray) for t in self._terms)
+        if type(self) is Distribution and alike and not (self._is_censored or self._length):
             # Abilities are told by a class's methods.
             settle(self, __class__=_Iid if family.discrete else _ContinuousIid)
 
     @property
-    def _terms(self) -> list[rows.Term]:
+    def _terms(self) -> list[rows.Argument]:
         return list(self.arguments.values())
 
     @property
@@ -117,7 +118,7 @@ class Distribution(rows.RowModel):
     @property
     def _length(self) -> int | None:
         """How many rows the arguments have, if any has rows."""
-        listed = filter(rows.is_listed, [*self._terms, *self._scheme.values()])
+        listed: Any = filter(rows.is_listed, [*self._terms, *self._scheme.values()])
         return next((len(term.source) for term in listed), None if self.x is None else len(self.x))
 
     def arrange(self, y: Any) -> Any:
@@ -152,10 +153,9 @@ class Distribution(rows.RowModel):
         named = self._nodes(nodes)
         x = None if self.x is None else as_regressors(at, "at", like=self.x)
         law = self._family_law(named, x, None)
-        limits = (self._scheme.get(f"truncated_{side}") for side in ("below", "above"))
-        ends = (np.asarray(np.inf if limit is None else limit.source) for limit in limits)
+        cut = np.array(0 if any("truncated" in name for name in self._scheme) else np.inf)
         with np.errstate(all="ignore"):
-            moments = censoring.Observed(law, *ends, False).moments(noisy=noisy)
+            moments = censoring.Observed(law, -cut, cut, False).moments(noisy=noisy)
         if x is None:
             count = lf.checks.as_count(at, "at, the number of new observations,")
         else:
@@ -225,8 +225,9 @@ class Distribution(rows.RowModel):
         inside = np.maximum(low, lower), np.minimum(high, upper)
         for sign, (first, last), chosen in (1, inside, ~exact), (-1, (lower, upper), everywhere):
             first = np.ceil(first) - 1 if family.discrete else first
-            for ends in (True, False), (False, True), (True, True):
-                if (some := chosen & (ends == np.isfinite([first, last]).T).all(axis=1)).any():
+            after, before = np.isfinite(first), np.isfinite(last)
+            for ends in after & ~before, before & ~after, after & before:
+                if (some := chosen & ends).any():
                     logs = family.range_formula(first[some], last[some], _in_rows(given, some))
                     if logs is None:
                         return None
@@ -238,18 +239,7 @@ class Distribution(rows.RowModel):
         if self.family.name != "norm" or self._scheme or self.interval_censored:
             return None
         loc, scale = self._terms
-        if not is_common_scale(scale, loc.parameters, Gaussian()):
-            return None
-        values, present = self._values(y)
-        name = next(iter(scale.parameters), None)
-        unit = 1 if name else rows.row_values(scale, self.x, NO_NODE, present)
-
-        def residuals(nodes: lf.Array) -> lf.Array:
-            mean = rows.row_values(loc, self.x, Nodes(nodes, self.parameters), present)
-            return np.broadcast_to((values - mean) / unit, (len(nodes), len(values)))
-
-        linear = loc.is_affine(self.x) if isinstance(loc, Function) else not callable(loc.source)
-        return toolkit.LeastSquares(residuals, name, linear)
+        return rows.sum_of_squares(self, y, loc, scale, NormalNoise())
 
     def suggested_ranges(self, y: Any) -> dict[str, Any]:
         """For each parameter of the family that is a bare name, and has a usual domain."""
@@ -285,7 +275,8 @@ class Distribution(rows.RowModel):
     def _values(self, y: Any) -> tuple[lf.Array, toolkit.Mask]:
         if self._is_censored:
             table = self._table(y if type(y) is np.ndarray else super().arrange(y))
-            values = table[present := ~np.isnan(table).any(axis=1)]
+            present: Any = ~np.isnan(table).any(axis=1)
+            values = table[present]
         else:
             if np.ndim(y) == 2 and np.shape(y)[1] == 2:
                 raise lf.InputError(
@@ -336,7 +327,8 @@ class Distribution(rows.RowModel):
         return rows.row_values(self._scheme[name], None, NO_NODE, present)
 
     def _blank_sample(self, node: Nodes) -> lf.Array:
-        count = self._length or self.size
+        sizes = (node.evaluate(t).size for t in self._terms if isinstance(t, toolkit.Part))
+        count = self._length or next((size for size in sizes if size > 1), self.size)
         return rows.blank_sample(count, self.x, *self._terms, *self._scheme.values())
 
     def _family_law(self, nodes: Nodes, x: Any, present: toolkit.Mask | None) -> FamilyLaw:
@@ -372,7 +364,9 @@ def _in_rows(values: list[Any], chosen: toolkit.Mask) -> list[Any]:
     return [value[chosen] if np.ndim(value) and not chosen.all() else value for value in values]
 
 
-def _as_terms(family: Family, arguments: Mapping[str, Any], *, has_x: bool) -> dict[str, rows.Term]:
+def _as_terms(
+    family: Family, arguments: Mapping[str, Any], *, has_x: bool
+) -> dict[str, rows.Argument]:
     for name in arguments.keys() - family.names:
         raise toolkit.unknown_name(f"parameter of {family.name}:", name, family.names)
     given = {"loc": 0.0, "scale": 1.0, **arguments}
@@ -382,7 +376,7 @@ def _as_terms(family: Family, arguments: Mapping[str, Any], *, has_x: bool) -> d
             f"{name}={name!r}."
         )
     terms = {
-        name: function_or_part(given[name], name, missing=np.ndim(given[name]) > 0)
+        name: function_or_part(given[name], name, missing=hasattr(given[name], "__len__"))
         for name in family.names
     }
     if has_x != any(isinstance(term, Function) for term in terms.values()):

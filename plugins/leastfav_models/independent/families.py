@@ -70,13 +70,24 @@ class Family:
         """log P(lower < Y ≤ upper) by formulas, or None. An end is open for all, or for none."""
         below, above = self.formula("logcdf"), self.formula("logsf")
         if below is None or above is None:
-            return None
+            return self._summed(lower, upper, values)
         if np.isinf(lower[0]):
             return below(upper, *values)
         beyond = above(lower, *values)
         if np.isinf(upper[0]):
             return beyond
         return beyond + np.log(-np.expm1(above(upper, *values) - beyond))
+
+    def _summed(self, lower: lf.Array, upper: lf.Array, values: list[Any]) -> Any:
+        """`range_formula` for counts, from the probability of each up to the largest end."""
+        density, beyond = self.formula("logpmf"), np.isinf(upper[0])
+        largest = (lower if beyond else upper).max()
+        if not (self.discrete and density and 0 <= largest <= _LONGEST_TABLE) or np.any(values[-1]):
+            return None
+        counts = np.arange(largest + 1)[:, None]
+        inside = counts <= lower if beyond else (counts > lower) & (counts <= upper)
+        total = np.sum(np.exp(density(counts, *values)) * inside, axis=0)
+        return np.log1p(-total) if beyond else np.log(total)
 
     @property
     def density(self) -> str:
@@ -161,8 +172,8 @@ class FamilyLaw(Law):
     def sample_between(self, lower: Any, upper: Any, size: Any, rng: np.random.Generator) -> Any:
         """Draws of the truncated law, by inversion of whichever tail keeps its digits."""
         ask, values, shares = self.family.ask, self.values, rng.random(size)
-        below, above = zip(self.log_tails(self.before(lower)), self.log_tails(upper), strict=True)
-        below, above = (np.exp(np.broadcast_arrays(*pair)) for pair in (below, above))
+        tails = zip(self.log_tails(self.before(lower)), self.log_tails(upper), strict=True)
+        below, above = (np.exp(np.broadcast_arrays(*pair)) for pair in tails)
         left = below[0] < 0.5
         draws = np.empty(size)
         if left.any():

@@ -12,9 +12,9 @@ import leastfav as lf
 from leastfav import toolkit
 from leastfav_models.cutoffs import regression_cutoff
 from leastfav_models.enclosures import shifted_noise_formula
-from leastfav_models.independent.model import IidModel, is_common_scale
+from leastfav_models.independent.model import IidModel
+from leastfav_models.independent.rows import sum_of_squares
 from leastfav_models.inputs import (
-    NO_NODE,
     Nodes,
     as_size,
     check_constants,
@@ -23,7 +23,7 @@ from leastfav_models.inputs import (
     settle,
 )
 from leastfav_models.laws import ShiftedNoise
-from leastfav_models.noise import LOG_SQRT_2PI, Gaussian, Noise, as_noise
+from leastfav_models.noise import LOG_SQRT_2PI, Noise, NormalNoise, as_noise
 
 
 @attrs.frozen(eq=False)
@@ -53,7 +53,7 @@ class LocationScale(IidModel):
 
     def log_likelihood(self, y: Any, nodes: lf.Array) -> lf.Array:
         values, present = self._values(y)
-        if not (isinstance(self._noise, Gaussian) and len(values) > 1):
+        if not (isinstance(self._noise, NormalNoise) and len(values) > 1):
             return super().log_likelihood(y, nodes)
         named = self._nodes(nodes)
         with np.errstate(all="ignore"):
@@ -78,18 +78,7 @@ class LocationScale(IidModel):
 
     def least_squares(self, y: Any) -> toolkit.LeastSquares | None:
         """The likelihood as a sum of squares, if it is one."""
-        values = self._values(y)[0]
-        if not is_common_scale(self.scale, self.loc.parameters, self._noise):
-            return None
-        assert isinstance(self._noise, Gaussian)
-        unit = self._noise.std * (1 if self.scale.parameters else NO_NODE.column(self.scale).item())
-
-        def residuals(nodes: lf.Array) -> lf.Array:
-            loc = self.loc.evaluate(nodes, self.parameters)
-            return (values - loc.reshape(-1, 1)) / unit
-
-        scale = next(iter(self.scale.parameters), None)
-        return toolkit.LeastSquares(residuals, scale, not callable(self.loc.source))
+        return sum_of_squares(self, y, self.loc, self.scale, self._noise)
 
     def suggested_ranges(self, y: Any) -> dict[str, Any]:
         """For a location and a scale that are bare names."""
@@ -105,8 +94,8 @@ class LocationScale(IidModel):
         """Exact for Gaussian noise, and a small-sample approximation for any other."""
         means, scales = bool(self.loc.parameters), bool(self.scale.parameters)
         noise = self._noise
-        if means and isinstance(noise, Gaussian):
-            noise = Gaussian()  # a mean in the noise only moves the location, which is free
+        if means and isinstance(noise, NormalNoise):
+            noise = NormalNoise()  # a mean in the noise only moves the location, which is free
         return regression_cutoff(y, confidence, noise, means=means, scales=scales, linear=True)
 
     def _law(self, nodes: Nodes, present: toolkit.Mask) -> ShiftedNoise:

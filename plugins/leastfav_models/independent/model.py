@@ -1,7 +1,7 @@
 """Every ability that follows from the law of independent observations."""
 
 from abc import abstractmethod
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -10,7 +10,6 @@ import leastfav as lf
 from leastfav import toolkit
 from leastfav_models.inputs import CHUNK_CELLS, Nodes, PartsModel, as_bounds, as_series, slices
 from leastfav_models.laws import Law, log_product
-from leastfav_models.noise import Gaussian, Noise
 
 
 class IndependentModel(PartsModel):
@@ -47,7 +46,7 @@ class IndependentModel(PartsModel):
                 for rows in slices(len(samples), size // width):
                     if law is None or len(nodes) > 1:
                         own = nodes[rows, some]
-                        flat = Nodes(own.reshape(-1, own.shape[2]), self.parameters)
+                        flat = Nodes(own.reshape(len(own) * width, own.shape[2]), self.parameters)
                         law = self._law(flat, present).grouped(len(own))
                     logs[rows, some] = log_product(law.log_density(values[rows, None]), axis=-1)
         return logs
@@ -139,9 +138,3 @@ class IidModel(IndependentModel):
 def broadcast_moments(moments: lf.Moments, shape: tuple[int, ...]) -> lf.Moments:
     mean, variance = np.broadcast_to(moments.mean, shape), np.broadcast_to(moments.variance, shape)
     return lf.Moments(mean, variance, moments.interval)
-
-
-def is_common_scale(scale: Any, means: Sequence[str], noise: Noise) -> bool:
-    """Whether the noise is Gaussian, and known up to a factor that is none of ``means``."""
-    named = isinstance(name := getattr(scale, "source", None), str) and name not in means
-    return isinstance(noise, Gaussian) and noise.mean == 0 and (named or not scale.parameters)

@@ -1,7 +1,7 @@
 """Independent observations that each have inputs of their own."""
 
 import contextlib
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import TYPE_CHECKING, Any
 
 import attrs
@@ -9,12 +9,14 @@ import numpy as np
 
 import leastfav as lf
 from leastfav import toolkit
+from leastfav_models.enclosures import row_formula
 from leastfav_models.functions import Function
 from leastfav_models.independent.model import IndependentModel
-from leastfav_models.inputs import Nodes
+from leastfav_models.inputs import NO_NODE, Nodes
+from leastfav_models.noise import Noise, NormalNoise
 from leastfav_models.regressors import Columns, Regressors, blank_entry, blank_rows, without_blanks
 
-Term = Function | toolkit.Part
+Argument = Function | toolkit.Part
 
 
 class RowModel(IndependentModel):
@@ -113,28 +115,23 @@ def blank_sample(count: int, x: Regressors | None, *terms: Any) -> lf.Array:
 
 
 def row_values(
-    term: Term, x: Regressors | None, nodes: Nodes, present: toolkit.Mask | None
+    term: Argument, x: Regressors | None, nodes: Nodes, present: toolkit.Mask | None
 ) -> lf.Array:
     """The term (M or 1, n or 1) in the rows that are ``present``, or at new x if that is None."""
     if isinstance(term, toolkit.Part):
-        if not is_listed(term):
-            values = nodes.evaluate(term)
-            if values.size != len(values):
-                raise lf.InputError(
-                    f"{term.name} must be a single number, but its shape is {values.shape[1:]}. "
-                    "Use weights, or make x its first argument."
-                )
+        values = nodes.evaluate(term)
+        if values.size == len(values):
             return values.reshape(-1, 1)
         if present is None:
             raise lf.InputError(
                 f"{term.name} is given for each observation, so it is unknown at new x. "
-                f"Pass noisy=False, or make {term.name} a function of x."
+                f"Make it a function of x{', or pass noisy=False' * (term.name == 'noise_std')}."
             )
-        listed = nodes.evaluate(term)
-        _require_length(term.name, listed.shape[1], len(present))
-        if (unknown := np.isnan(listed[0]) & present).any():
+        values = values.reshape(len(values), -1)
+        _require_length(term.name, values.shape[1], len(present))
+        if is_listed(term) and (unknown := np.isnan(values[0]) & present).any():
             raise blank_entry(term.name, int(unknown.argmax()))
-        return listed if present.all() else listed[:, present]
+        return values if present.all() else values[:, present]
     assert x is not None
     if present is None:
         return _one_each(term, x, nodes)
@@ -148,19 +145,62 @@ def row_values(
 
 
 def defined_values(
-    term: Term, x: Regressors | None, nodes: Nodes, present: toolkit.Mask | None
+    term: Argument, x: Regressors | None, nodes: Nodes, present: toolkit.Mask | None
 ) -> lf.Array:
     """`row_values`, refusing a node where one is NaN."""
     values = row_values(term, x, nodes, present)
-    if (undefined := np.isnan(values).any(axis=1)).any():
+    if (undefined := np.flatnonzero(np.isnan(values).any(axis=1))).size:
         # Overflow makes NaN of forms such as exp(z) / (1 + exp(z)), and a wider float mends it.
-        wide: Any = nodes.values[undefined.nonzero()[0]].astype(np.longdouble)
+        wide: Any = nodes.values[undefined].astype(np.longdouble)
         values = values.copy()
         with contextlib.suppress(lf.InputError):  # not every function takes such numbers
             values[undefined] = row_values(term, x, Nodes(wide, nodes.parameters), present)
         values = nodes.with_limits(values, lambda near: row_values(term, x, near, present))
         nodes.require(values == values, f"{term.name} is NaN")
     return values
+
+
+def noise_scale(term: Argument, x: Regressors | None, nodes: Nodes, present: Any) -> lf.Array:
+    """`row_values` of a regression's noise_std, whose unknowns act alike on all rows, or by x."""
+    if isinstance(term, toolkit.Part) and not is_listed(term):
+        scale = nodes.column(term, "Use weights, or make x its first argument.")
+    else:
+        scale = row_values(term, x, nodes, present)
+    nodes.require((scale >= 0) & (scale < np.inf), "noise_std is negative or not finite")
+    return scale
+
+
+def is_affine(term: Argument, x: Regressors | None, present: toolkit.Mask) -> bool:
+    """Whether it does nothing with the parameters but add them and multiply them by data."""
+    names = term.parameters
+    return not names or toolkit.is_affine(
+        lambda *node: row_formula(term, x, dict(zip(names, node, strict=True)), present), len(names)
+    )
+
+
+def sum_of_squares(
+    model: IndependentModel, y: Any, mean: Argument, scale: Argument, noise: Noise
+) -> toolkit.LeastSquares | None:
+    """The likelihood of y = mean + scale × noise as a sum of squares, if it is one."""
+    if not is_common_scale(scale, mean.parameters, noise):
+        return None
+    (values, present), x = model._values(y), getattr(model, "x", None)
+    name, parameters = next(iter(scale.parameters), None), model.parameters
+    unit = noise.mean_and_std()[1] * (1 if name else row_values(scale, x, NO_NODE, present))
+    if (weights := getattr(model, "weights", None)) is not None:
+        unit = unit / np.sqrt(np.broadcast_to(weights, present.shape)[present])
+
+    def residuals(nodes: lf.Array) -> lf.Array:
+        found = (values - row_values(mean, x, Nodes(nodes, parameters), present)) / unit
+        return found if len(found) == len(nodes) else found.repeat(len(nodes), axis=0)
+
+    return toolkit.LeastSquares(residuals, name, is_affine(mean, x, present))
+
+
+def is_common_scale(scale: Argument, means: Sequence[str], noise: Noise) -> bool:
+    """Whether the noise is Gaussian, and known up to a factor that is none of ``means``."""
+    named = isinstance(name := getattr(scale, "source", None), str) and name not in means
+    return isinstance(noise, NormalNoise) and noise.mean == 0 and (named or not scale.parameters)
 
 
 def _one_each(function: Function, x: Regressors, nodes: Nodes) -> lf.Array:

@@ -1,6 +1,7 @@
 """A latent variable that is drawn anew for each observation."""
 
 from collections.abc import Callable
+from functools import partial
 from typing import Any
 
 import attrs
@@ -95,9 +96,8 @@ class _Mixture(Law):
             logs, errors = np.empty((2, len(chunk), len(values)))
             for part in slices(len(values), OBSERVATIONS_AT_ONCE):
                 some = values[part]
-                logs[:, part], errors[:, part], *_ = self.model._subdivide(
-                    lambda given, rows, some=some: log_given(given, some[rows]), chunk, some
-                )
+                found = self.model._subdivide(partial(_in_rows, log_given, some), chunk, some)
+                logs[:, part], errors[:, part] = found.logs, found.errors
             return logs, errors.sum(axis=1)
 
         return self.model._integrator.refine(compute, self.nodes, len(values), sharp)
@@ -136,3 +136,7 @@ class _Mixture(Law):
     def sample(self, size: tuple[int, int], rng: np.random.Generator) -> Any:
         points = self.model._integrator.sample(count := size[0] * size[1], rng)
         return self.model.given(points, self.nodes).sample((1, count), rng).reshape(size)
+
+
+def _in_rows(log_given: Callable[..., Any], values: lf.Array, law: ShiftedNoise, rows: Any) -> Any:
+    return log_given(law, values[rows])

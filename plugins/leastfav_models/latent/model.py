@@ -9,7 +9,7 @@ import numpy as np
 import leastfav as lf
 from leastfav import toolkit
 from leastfav_models.functions import Function, function_or_part
-from leastfav_models.inputs import Nodes, PartsModel, as_size, settle
+from leastfav_models.inputs import CHUNK_CELLS, Nodes, PartsModel, as_size, settle, slices
 from leastfav_models.latent.quadrature import FEWEST_POINTS, Integrator, Rule, log_sum
 from leastfav_models.latent.subdivision import Subdivision, subdivide
 from leastfav_models.laws import ShiftedNoise, log_product
@@ -50,13 +50,13 @@ class LatentModel(PartsModel):
                 "Neither loc nor scale depends on the latent variable. Make one a function whose "
                 "first argument is x, as in lambda x, a: a * x, or the name of a registered curve."
             )
-        if all(isinstance(getattr(term, "function", None), Curve) for term in self._terms):
-            for name in self.loc.parameters:
-                if name in self.scale.parameters and self.scale.function.default_names:
-                    raise lf.InputError(
-                        f"The curves for loc and scale both call a parameter {name!r}. Rename "
-                        "those of scale, as leastfav.create(curve, parameters=[...]) does."
-                    )
+        loc, scale = (getattr(term, "function", None) for term in (self.loc, self.scale))
+        if isinstance(loc, Curve) and isinstance(scale, Curve) and scale.default_names:
+            for name in set(loc.names) & set(scale.names):
+                raise lf.InputError(
+                    f"The curves for loc and scale both call a parameter {name!r}. Rename those "
+                    "of scale, as leastfav.create(curve, parameters=[...]) does."
+                )
         listed = isinstance(self.latent, list | tuple)
         given = self.latent if listed else [self.latent]
         shapes = (self.latent_shape or [()] * len(given)) if listed else [self.latent_shape]
@@ -113,7 +113,7 @@ class LatentModel(PartsModel):
         middle = noise.quantile(0.5)
         unit = noise.quantile(0.25, upper=True) - noise.quantile(0.25)
 
-        def integrand(integrals: Any, points: lf.Array) -> tuple[lf.Array, lf.Array]:
+        def on_panels(integrals: Any, points: lf.Array) -> tuple[lf.Array, lf.Array]:
             owners, rows = np.divmod(integrals, each)
             starts = np.flatnonzero(np.diff(owners, prepend=-1))
             terms = np.empty((2, len(values) if shared else 1, *points.shape))
@@ -121,14 +121,17 @@ class LatentModel(PartsModel):
                 node = nodes[owners[part][:1]]
                 for term, out in zip((self.loc, self.scale), terms, strict=True):
                     found = _at_one_node(term, points[part].reshape(-1), node)
-                    out[:, part] = np.broadcast_to(found, (len(out), out[0, part].size)).reshape(
-                        len(out), -1, points.shape[1]
-                    )
+                    flat = np.broadcast_to(found, (len(out), points[part].size))
+                    out[:, part] = flat.reshape(out[:, part].shape)
             nodes[owners].require(~np.isnan(terms).any(axis=(0, 1)), "loc or scale is NaN")
             law = ShiftedNoise(terms[0], np.abs(terms[1]), noise)
             chosen = np.arange(len(values))[:, None, None] if shared else rows[None, :, None]
             guide = ((values[chosen] - law.loc) / law.scale - middle) / unit
             return log_product(log_given(law, chosen), axis=0), -np.nansum(guide**2, axis=0)
+
+        def integrand(integrals: Any, points: lf.Array) -> Any:
+            parts = slices(len(points), CHUNK_CELLS * each // len(values) // points.shape[1])
+            return np.hstack([on_panels(integrals[part], points[part]) for part in parts])
 
         integrator = self._integrator
         tolerance, latent = integrator.tolerance / each, integrator.latents[0]
@@ -178,7 +181,4 @@ def _at_one_node(term: Function | toolkit.Part, points: lf.Array, node: Nodes) -
     if isinstance(term, toolkit.Part):
         return node.column(term)
     named = dict(zip(node.parameters, node.values[0], strict=True))
-    wanted = (name for name in (*term.parameters, *term.optional) if name in named)
-    return lf.checks.as_floats(
-        term.function(points, **{name: named[name] for name in wanted}), term.name
-    )
+    return lf.checks.as_floats(term.on(points).at(named), term.name)

@@ -61,7 +61,7 @@ def subdivide(
         t = ((distinct[:, None] + offsets) * width - REACH).clip(-REACH, REACH)
         points, rates = points_at(latent, t), tail_of(t)[1] * width
         # Far quantiles of a heavy tail overflow, and carry no weight.
-        usable = np.isfinite(points)
+        usable: Any = np.isfinite(points)
         points = np.where(usable, points, latent.quantile(0.5))[back]
         logs, guide = integrand(owners, points)
         sharp = _has_sharp_peak(guide) & usable.all(axis=1)[back]
@@ -90,8 +90,8 @@ def subdivide(
         places = (places[~done, None] * _SPLIT + np.arange(_SPLIT)).reshape(-1)
     owners, mass, error, mean, variance, outermost = map(np.concatenate, zip(*kept, strict=True))
     shares, relative = np.nan_to_num(np.exp([mass, error] - total[owners]))
-    center = np.bincount(owners, shares * mean, count)
-    scatter = np.bincount(owners, shares * (variance + (mean - center[owners]) ** 2), count)
+    center: Any = np.bincount(owners, shares * mean, count)
+    scatter: Any = np.bincount(owners, shares * (variance + (mean - center[owners]) ** 2), count)
     errors = np.bincount(owners, relative, count)
     # Mass at the end of the range goes on beyond it, though by less than what is left out there.
     beyond = np.bincount(owners, shares * outermost, count) > tolerance

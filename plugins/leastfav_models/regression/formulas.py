@@ -26,7 +26,7 @@ _SYNTAX = (
 
 
 @attrs.frozen(eq=False)
-class Formula:
+class FormulaSide:
     """One side of a formula, with the levels and knots that it learnt from the data."""
 
     spec: Any
@@ -52,7 +52,7 @@ class Formula:
         except Exception as error:  # its parser lets Python's own errors through
             raise lf.InputError(f"formula could not be read: {error}") from error
 
-        def side(terms: Any) -> Self:
+        def side(terms: Any) -> Any:
             if not isinstance(terms, formulaic.SimpleFormula):
                 raise lf.InputError("formula must have one part on each side of ~, and no |.")
             reads = {f.expr: _columns(f, names, functions) for term in terms for f in term.factors}

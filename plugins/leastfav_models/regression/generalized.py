@@ -14,11 +14,11 @@ from leastfav_models.enclosures import row_formula, shifted_noise_formula
 from leastfav_models.independent import rows
 from leastfav_models.independent.censoring import jittered
 from leastfav_models.independent.families import Family, FamilyLaw
-from leastfav_models.independent.model import broadcast_moments, is_common_scale
+from leastfav_models.independent.model import broadcast_moments
 from leastfav_models.inputs import CHUNK_CELLS, NO_NODE, Nodes, settle, slices
 from leastfav_models.laws import Law, ShiftedNoise
-from leastfav_models.noise import Gaussian
-from leastfav_models.regression.formulas import Formula, column_names
+from leastfav_models.noise import NormalNoise
+from leastfav_models.regression.formulas import FormulaSide, column_names
 from leastfav_models.regressors import as_rows, blank_entry, blanks, read_columns, row_labels
 
 _FAMILIES = ("gaussian", "binomial", "poisson")
@@ -28,11 +28,11 @@ _DEPENDENT = 1e-11
 
 
 @attrs.frozen(eq=False)
-class _Source:
+class _FormulaData:
     """The formula behind a model, and the columns that hold its offset and trials."""
 
-    left: Formula | None
-    right: Formula
+    left: FormulaSide | None
+    right: FormulaSide
     settings: Mapping[str, str]
     response: lf.Array | None
     raw: Any
@@ -59,7 +59,9 @@ class GeneralizedLinear(rows.RowModel):
     offset: Any = attrs.field(default=0.0, kw_only=True, repr=False)
     noise_std: Any = attrs.field(default=None, kw_only=True)
     names: Any = attrs.field(default=None, kw_only=True)
-    _source: _Source | None = attrs.field(default=None, kw_only=True, repr=False, alias="_source")
+    _source: _FormulaData | None = attrs.field(
+        default=None, kw_only=True, repr=False, alias="_source"
+    )
     _rows: lf.checks.Axis = attrs.field(init=False, repr=False)
     _columns: lf.checks.Names = attrs.field(init=False, repr=False)
     _blank: toolkit.Mask = attrs.field(init=False, repr=False)
@@ -76,10 +78,10 @@ class GeneralizedLinear(rows.RowModel):
         design = lf.checks.as_array(given, "design", ndim=(1, 2), missing=True)
         design = design.reshape(len(design), -1)
         std = _SIGMA if self.noise_std is None else self.noise_std
-        terms = {
+        terms: dict[str, Any] = {
             "trials": rows.constant(1 if self.trials is None else self.trials, "trials"),
             "offset": rows.constant(self.offset, "offset"),
-            "noise_std": toolkit.Part.of(std, "noise_std", missing=np.ndim(std) > 0),
+            "noise_std": toolkit.Part.of(std, "noise_std", missing=hasattr(std, "__len__")),
         }
         axis, terms = rows.align(terms, design=row_labels(self.design))
         trials, std = terms["trials"], terms["noise_std"]
@@ -122,7 +124,7 @@ class GeneralizedLinear(rows.RowModel):
         "successes + failures". A row with a blank in a column that is used is skipped. The formula
         can call only mathematical functions, and those in ``functions``.
         """
-        left, right = Formula.sides(formula, data, dict(functions or {}))
+        left, right = FormulaSide.sides(formula, data, dict(functions or {}))
         design, right = right.matrix(data, "data")
         labels = toolkit.Labels(row_labels(data), right.spec.column_names)
         settings = {"trials": trials, "offset": offset}
@@ -139,9 +141,15 @@ class GeneralizedLinear(rows.RowModel):
                 settings["trials"] = lf.checks.Labelled(totals, toolkit.Labels(labels.index))
             if len(left.columns) == 1:
                 raw = read_columns(data, left.columns, "data")[left.columns[0]]
-        source = _Source(left, right, named, response, raw)
-        design = lf.checks.Labelled(design, labels)
-        return cls(design, family, noise_std=noise_std, names=names, _source=source, **settings)
+        source = _FormulaData(left, right, named, response, raw)
+        return cls(
+            lf.checks.Labelled(design, labels),
+            family,
+            noise_std=noise_std,
+            names=names,
+            _source=source,
+            **settings,
+        )
 
     @property
     def _terms(self) -> list[toolkit.Part]:
@@ -200,7 +208,7 @@ class GeneralizedLinear(rows.RowModel):
         linear = sum(column * coefficient for column, coefficient in pairs) + offset
         if self.family == "gaussian":
             scale = row_formula(self.noise_std, None, named, present)
-            return shifted_noise_formula(values, linear, scale, Gaussian())
+            return shifted_noise_formula(values, linear, scale, NormalNoise())
         if self.family == "poisson":
             return values * linear - np.exp(linear) + _CountLaw(values, None).log_base(values)
         base = _CountLaw(values, trials).log_base(values)
@@ -209,7 +217,7 @@ class GeneralizedLinear(rows.RowModel):
     def least_squares(self, y: Any) -> toolkit.LeastSquares | None:
         """The Gaussian likelihood as a sum of squares."""
         std = self.noise_std
-        if self.family != "gaussian" or not is_common_scale(std, self.names, Gaussian()):
+        if self.family != "gaussian" or not rows.is_common_scale(std, self.names, NormalNoise()):
             return None
         values, present = self._values(y)
         design, offset = self.design[present], self._setting(self.offset, present)
@@ -227,7 +235,7 @@ class GeneralizedLinear(rows.RowModel):
         means, scales = len(self.names), bool(self.noise_std.parameters)
         values = self._values(y)[0]
         return regression_cutoff(
-            values, confidence, Gaussian(), means=means, scales=scales, linear=True
+            values, confidence, NormalNoise(), means=means, scales=scales, linear=True
         )
 
     def _values(self, y: Any) -> tuple[lf.Array, toolkit.Mask]:
@@ -276,9 +284,10 @@ class GeneralizedLinear(rows.RowModel):
     ) -> Law:
         if self.family != "gaussian":
             return _CountLaw(linear, trials if self.family == "binomial" else None)
-        scale = rows.row_values(self.noise_std, None, nodes, present) if noisy else np.zeros((1, 1))
-        nodes.require((scale >= 0) & (scale < np.inf), "noise_std is negative or not finite")
-        return ShiftedNoise(linear, scale, Gaussian())
+        scale = (
+            rows.noise_scale(self.noise_std, None, nodes, present) if noisy else np.zeros((1, 1))
+        )
+        return ShiftedNoise(linear, scale, NormalNoise())
 
     def _new_rows(self, at: Any) -> tuple[lf.Array, dict[str, Any]]:
         settings = {
@@ -306,7 +315,7 @@ class GeneralizedLinear(rows.RowModel):
     def _require_full_rank(self, present: toolkit.Mask) -> None:
         design = self.design[present & (np.broadcast_to(self.trials.source, present.shape) != 0)]
         lengths = np.linalg.norm(design, axis=0)
-        triangle = np.linalg.qr(design / np.where(lengths > 0, lengths, 1), mode="r")
+        triangle: Any = np.linalg.qr(design / np.where(lengths > 0, lengths, 1), mode="r")
         pivots = np.append(np.abs(triangle.diagonal()), np.zeros(len(lengths) - len(triangle)))
         if (pivots < _DEPENDENT).any():
             place = int((pivots < _DEPENDENT).argmax())
@@ -448,7 +457,7 @@ def _column(data: Any, name: str, table: str) -> lf.Array:
     return lf.checks.as_floats(read_columns(as_rows(data), [name], table)[name], name)
 
 
-def _response(table: lf.Array, left: Formula, family: str) -> tuple[lf.Array, lf.Array | None]:
+def _response(table: lf.Array, left: FormulaSide, family: str) -> tuple[lf.Array, lf.Array | None]:
     """y and, where it is given as successes and failures, the trials."""
     if table.shape[1] == 1:
         return table[:, 0], None

@@ -11,8 +11,8 @@ from leastfav_models.cutoffs import regression_cutoff
 from leastfav_models.enclosures import row_formula, shifted_noise_formula
 from leastfav_models.functions import Function, function_or_part
 from leastfav_models.independent import rows
-from leastfav_models.independent.model import broadcast_moments, is_common_scale
-from leastfav_models.inputs import NO_NODE, Nodes, check_constants, keep_apart, scale_range, settle
+from leastfav_models.independent.model import broadcast_moments
+from leastfav_models.inputs import Nodes, check_constants, keep_apart, scale_range, settle
 from leastfav_models.laws import ShiftedNoise
 from leastfav_models.noise import Noise, as_noise
 from leastfav_models.regressors import (
@@ -20,7 +20,6 @@ from leastfav_models.regressors import (
     Regressors,
     as_regressors,
     row_labels,
-    without_blanks,
 )
 
 _SIGMA = toolkit.Part.of("sigma", "noise_std")
@@ -82,7 +81,7 @@ class NonlinearRegression(rows.RowModel):
         )
 
     @property
-    def _terms(self) -> list[rows.Term]:
+    def _terms(self) -> list[rows.Argument]:
         return [self.function, self.noise_std]
 
     def check_sample(self, y: Any, nodes: lf.Array) -> None:
@@ -121,40 +120,28 @@ class NonlinearRegression(rows.RowModel):
 
     def least_squares(self, y: Any) -> toolkit.LeastSquares | None:
         """The likelihood as a sum of squares, if it is one."""
-        if not is_common_scale(self.noise_std, self.function.parameters, self._noise):
-            return None
-        values, present = self._values(y)
-        scale = next(iter(self.noise_std.parameters), None)
-        at_one = NO_NODE if scale is None else Nodes(np.ones((1, 1)), [scale])
-        unit = self._scale(self.x, at_one, present) * self._noise.mean_and_std()[1]
-        parameters = self.parameters
-
-        def residuals(nodes: lf.Array) -> lf.Array:
-            mean = rows.row_values(self.function, self.x, Nodes(nodes, parameters), present)
-            return (values - mean) / unit
-
-        return toolkit.LeastSquares(residuals, scale, self._is_linear(present))
+        return rows.sum_of_squares(self, y, self.function, self.noise_std, self._noise)
 
     def suggested_ranges(self, y: Any) -> dict[str, Any]:
         """For a ``noise_std`` that is a bare name."""
         name = getattr(self.noise_std, "source", None)
         if not isinstance(name, str) or name in self.function.parameters:
             return {}
-        return {name: scale_range(self._values(y)[0], np.nanmedian(self._weights.source) ** 0.5)}
+        return {
+            name: scale_range(
+                self._values(y)[0], 1 if self.weights is None else np.nanmedian(self.weights) ** 0.5
+            )
+        }
 
     def likelihood_ratio_cutoff(self, y: Any, confidence: float) -> lf.Cutoff | None:
         """Exact for a Gaussian linear regression, and otherwise a small-sample approximation."""
         means, scales = len(self.function.parameters), len(self.noise_std.parameters)
         common = isinstance(self.noise_std, toolkit.Part) or not scales
         scales = min(scales, 1) if common else max(len(self.parameters) - means, 1)
-        linear = common and self._is_linear(self._values(y)[1])
+        linear = common and rows.is_affine(self.function, self.x, self._values(y)[1])
         return regression_cutoff(
             y, confidence, self._noise, means=means, scales=scales, linear=linear
         )
-
-    def _is_linear(self, present: toolkit.Mask) -> bool:
-        x = without_blanks(self.x, present)[0]
-        return not self.function.parameters or self.function.is_affine(x)
 
     def _blank_sample(self, node: Nodes) -> lf.Array:
         count = len(self.x)
@@ -168,8 +155,7 @@ class NonlinearRegression(rows.RowModel):
         return ShiftedNoise(mean, self._scale(self.x, nodes, present), self._noise)
 
     def _scale(self, x: Regressors, nodes: Nodes, present: toolkit.Mask | None) -> lf.Array:
-        scale = rows.row_values(self.noise_std, x, nodes, present)
-        nodes.require((scale >= 0) & (scale < np.inf), "noise_std is negative or not finite")
+        scale = rows.noise_scale(self.noise_std, x, nodes, present)
         if present is None or self.weights is None:
             return scale
         return scale / np.sqrt(rows.row_values(self._weights, x, nodes, present))

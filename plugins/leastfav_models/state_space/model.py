@@ -91,13 +91,13 @@ class StateSpace(KalmanModel):
                 )
         given = {part.name: part for part in self._terms}
         axes, parts = align(given, self._steps, numbered=bool(self.diffuse_states))
-        for name, part in parts.items():
-            if isinstance(part.source, np.ndarray) and np.isnan(part.source).any():
-                unknown = _unknown_steps(part, timed=name in axes.steps)
+        for name, arranged in parts.items():
+            if isinstance(arranged.source, np.ndarray) and np.isnan(arranged.source).any():
+                unknown = _unknown_steps(arranged, timed=name in axes.steps)
                 if self._unknown is not None:
                     steps = min(len(unknown), len(self._unknown))
                     unknown = unknown[:steps] | self._unknown[:steps]
-                parts[name] = attrs.evolve(part, source=np.nan_to_num(part.source))
+                parts[name] = attrs.evolve(arranged, source=np.nan_to_num(arranged.source))
                 settle(self, _unknown=unknown)
         settle(self, _axes=axes, **parts)
         for part in (self.process_cov, self.noise_cov, self.initial_cov):
@@ -127,7 +127,7 @@ class StateSpace(KalmanModel):
             if isinstance(self.observation.source, np.ndarray)
             else 0
         )
-        ranges = {}
+        ranges: dict[str, Any] = {}
         for noise, gain in ("noise", 1), ("process", np.max(gains)):
             for form, power in ("std", 1), ("cov", 2):
                 ends = ((low / gain) ** power, (high / gain) ** power, scale) if gain else None
@@ -184,7 +184,7 @@ def _unknown_steps(part: toolkit.Part, *, timed: bool) -> toolkit.Mask:
     blank = np.isnan(np.asarray(part.source))
     matrix = part.name in ("observation", "noise_cov")
     if blank.ndim == 1 and timed:
-        return blank[:, None]
+        return np.asarray(blank[:, None])
     if blank.ndim != 2 + matrix:
         lf.checks.as_array(part.source, part.name)  # only a part that changes with time has steps
     if part.name == "noise_cov":

@@ -9,7 +9,7 @@ import numpy as np
 import leastfav as lf
 from leastfav import toolkit
 from leastfav_models.inputs import Nodes, PartsModel, as_times, gather, slices
-from leastfav_models.noise import Gaussian
+from leastfav_models.noise import NormalNoise
 from leastfav_models.state_space.axes import Axes
 from leastfav_models.state_space.kalman.filtering import Filtered, Purpose, filter_groups
 from leastfav_models.state_space.kalman.starts import require_fair_diffuse_start
@@ -88,9 +88,9 @@ class KalmanModel(PartsModel):
         """(B, K): of each sample at its own ``nodes`` (B, K, m), or at shared ones (1, K, m)."""
         zeros, count = 0 * self._sample(samples[0]), nodes.shape[1]
         values = np.nan_to_num(samples.reshape(len(samples), *zeros.shape))
-        named = Nodes(nodes.reshape(-1, nodes.shape[2]), self.parameters)
+        named = Nodes(nodes.reshape(len(nodes) * count, nodes.shape[2]), self.parameters)
         model, pairs = self._covering(len(zeros)), np.arange(len(samples) * count)
-        logs = []
+        logs: list[lf.Array] = []
         with np.errstate(all="ignore"):
             for part in slices(
                 len(pairs), min(max(_NODE_STEPS // 8 // zeros.size, 32), _MOST_NODES)
@@ -121,7 +121,7 @@ class KalmanModel(PartsModel):
 
     def uniform_residuals(self, y: Any, nodes: lf.Array) -> lf.Array:
         """(M, n): the Gaussian distribution function of `standard_residuals`."""
-        return np.asarray(Gaussian().cdf(self.standard_residuals(y, nodes)))
+        return np.asarray(NormalNoise().cdf(self.standard_residuals(y, nodes)))
 
     def state_moments(self, y: Any, nodes: lf.Array, times: Any = None) -> lf.Moments:
         """The smoother: moments (M, t, n) of the state at ``times``, given all of ``y``."""
