@@ -6,6 +6,7 @@ import sys
 import tempfile
 
 import numpy as np
+import statsmodels.api as sm
 from scipy import stats
 from simdkalman import primitives
 from statsmodels.tsa.statespace.kalman_smoother import SMOOTHER_STATE, SMOOTHER_STATE_COV
@@ -15,12 +16,14 @@ from statsmodels.tsa.statespace.sarimax import SARIMAX
 import leastfav as lf
 from leastfav_models import (
     AdditiveMultiplicative,
+    Distribution,
+    GeneralizedLinear,
     LocationScale,
     NonlinearRegression,
     StateSpace,
     Statsmodels,
 )
-from tests.benchmarks.timing import Row, best_time, faster
+from tests.benchmarks.timing import Row, best_time
 
 BOX = lf.Box(a=(-0.1, 0.1), b=(0.1, 1.0))
 KALMAN = StateSpace(
@@ -97,10 +100,9 @@ def simdkalman_batch(model, y, nodes):
     return run
 
 
-def likelihood(case, model, y, nodes, peer, theirs, times=None):
+def likelihood(case, model, y, nodes, peer, theirs):
     ours, theirs = race(lambda: model.log_likelihood(y, nodes), theirs)
-    case = f"{case}, {len(nodes):,} nodes"
-    return faster(case, ours, peer, theirs, times) if times else Row(case, ours, peer, theirs)
+    return Row(f"{case}, {len(nodes):,} nodes", ours, peer, theirs)
 
 
 def state_space_rows(full):
@@ -108,27 +110,27 @@ def state_space_rows(full):
     level = StateSpace(transition=1, process_std="q", noise_std="r")
     gappy = np.where(np.random.default_rng(0).random(track.shape) < 0.1, np.nan, track)
     grid, tracker_grid = BOX.grid(21).nodes, TRACKER_BOX.grid(21).nodes
-    for case, model, sample, nodes, times in [
-        ("Kalman example, T = 1,001", KALMAN, y, BOX.grid(6).nodes, 2),
-        ("Kalman example, T = 1,001", KALMAN, y, grid, 50),
-        ("Kalman example, T = 1,001", KALMAN, y, BOX.grid(101).nodes, 100),
-        ("Diffuse local level, T = 100", level, level.simulate([0.3, 1], 0), tracker_grid, 2),
-        ("Four states, T = 1,001", TRACKER, track, tracker_grid, 2),
-        ("Four states with 10% missing", TRACKER, gappy, tracker_grid, 2),
+    for case, model, sample, nodes in [
+        ("Kalman example, T = 1,001", KALMAN, y, BOX.grid(6).nodes),
+        ("Kalman example, T = 1,001", KALMAN, y, grid),
+        ("Kalman example, T = 1,001", KALMAN, y, BOX.grid(101).nodes),
+        ("Diffuse local level, T = 100", level, level.simulate([0.3, 1], 0), tracker_grid),
+        ("Four states, T = 1,001", TRACKER, track, tracker_grid),
+        ("Four states with 10% missing", TRACKER, gappy, tracker_grid),
     ]:
         loop = statsmodels_loop(model, sample, nodes)
-        yield likelihood(case, model, sample, nodes, LOOP, loop, times)
+        yield likelihood(case, model, sample, nodes, LOOP, loop)
     for case, model, sample, nodes in [
         ("Kalman example", KALMAN, y, grid),
         ("Four states", TRACKER, track, tracker_grid),
     ]:
         batch = simdkalman_batch(model, sample, nodes)
-        yield likelihood(f"{case}, T = 1,001", model, sample, nodes, "simdkalman", batch, 2)
+        yield likelihood(f"{case}, T = 1,001", model, sample, nodes, "simdkalman", batch)
         ours, theirs = race(
             lambda model=model, sample=sample, nodes=nodes: model.state_moments(sample, nodes).mean,
             statsmodels_loop(model, sample, nodes, smooth=True),
         )
-        yield faster(f"{case}, smoothed states, 441 nodes", ours, LOOP, theirs, 2)
+        yield Row(f"{case}, smoothed states, 441 nodes", ours, LOOP, theirs)
 
     orders = [((1, 0, 1), (0, 0, 0, 0))] + [((0, 1, 1), (0, 1, 1, 12))] * full
     for order, seasonal in orders:
@@ -179,6 +181,57 @@ def independent_rows():
     )
 
 
+def family_rows():
+    rng, peer = np.random.default_rng(0), "scipy.stats, broadcast"
+    nodes = lf.Box(a=(0.5, 3), b=(1, 3)).grid(51).nodes
+    a, b = nodes.T[..., None]
+    y, running = rng.weibull(1.5, 200), rng.random(200) < 0.3
+    counts, weibull = rng.poisson(3, 200), stats.weibull_min
+    for case, model, sample, theirs in [
+        (
+            "Censored Weibull",
+            Distribution(weibull, c="a", scale="b", censored=running),
+            y,
+            lambda: (
+                weibull.logpdf(y[~running], a, 0, b).sum(1)
+                + weibull.logsf(y[running], a, 0, b).sum(1)
+            ),
+        ),
+        (
+            "Gamma",
+            Distribution("gamma", a="a", scale="b"),
+            y,
+            lambda: stats.gamma.logpdf(y, a, 0, b).sum(1),
+        ),
+        (
+            "Lognormal",
+            Distribution("lognorm", s="a", scale="b"),
+            y,
+            lambda: stats.lognorm.logpdf(y, a, 0, b).sum(1),
+        ),
+        (
+            "Generalised extreme value",
+            Distribution("genextreme", c=lambda a: -a / 9, scale="b"),
+            y,
+            lambda: stats.genextreme.logpdf(y, -a / 9, 0, b).sum(1),
+        ),
+        (
+            "Negative binomial",
+            Distribution("nbinom", n="a", p=lambda b: b / 4),
+            counts,
+            lambda: stats.nbinom.logpmf(counts, a, b / 4).sum(1),
+        ),
+    ]:
+        yield likelihood(f"{case}, n = 200", model, sample, nodes, peer, theirs)
+    design, nodes = rng.normal(size=(1000, 100)), rng.normal(0, 0.05, (200, 100))
+    for family in ("Binomial", "Poisson"):
+        model = GeneralizedLinear(design, family)
+        y = model.simulate(nodes[0], rng)
+        glm = sm.GLM(y, design, getattr(sm.families, family)())
+        case = f"{family} regression, n = 1,000, 100 coefficients"
+        yield likelihood(case, model, y, nodes, LOOP, lambda glm=glm: [*map(glm.loglike, nodes)])
+
+
 def first_call_rows():
     with tempfile.TemporaryDirectory() as cache:
         for when in ("compiling, once per installation", "from the cache"):
@@ -192,4 +245,5 @@ def first_call_rows():
 def measure(full=False):
     yield from state_space_rows(full)
     yield from independent_rows()
+    yield from family_rows()
     yield from first_call_rows()

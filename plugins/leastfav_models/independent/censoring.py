@@ -107,7 +107,7 @@ class Observed(Law):
 
     def _censored_logs(self, table: lf.Array) -> lf.Array:
         low, high = ends(table)
-        low, high = np.maximum(low, self.lower), np.minimum(high, self.upper)
+        low, high = np.maximum(low, self.lower[0]), np.minimum(high, self.upper[0])
         shapes = (value.shape for value in self.law.values.values())
         logs = np.zeros(np.broadcast_shapes(low.shape, *shapes))
         for kind, rows in enumerate(kinds(table)):
