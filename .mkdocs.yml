@@ -32,6 +32,7 @@ nav:
       - pooling.md
       - wasserstein.md
       - radii.md
+      - signals.md
       - robust-filter.md
       - models.md
       - baselines.md

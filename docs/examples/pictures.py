@@ -1,4 +1,4 @@
-"""Redraw the pictures of docs/plots.md: the Nile demo, and each example that a picture follows."""
+"""Redraw the pictures of the manual: the Nile demo, and each example that a picture follows."""
 
 import io
 import re
@@ -28,7 +28,8 @@ if __name__ == "__main__":
     plt.rcParams.update({"figure.constrained_layout.wspace": 0.08})
     lf.default_registry().find("nile", demo=True).factory().plot()
     keep("images/nile.png")
-    page, namespace = (DOCS / "plots.md").read_text(encoding="utf-8"), {}
-    for code, name in re.findall(r"```python\n([^`]*)```\n\n!\[.*\]\((.*)\)", page):
-        exec(code, namespace)
-        keep(name)
+    for page in ("plots.md", "signals.md"):
+        text, namespace = (DOCS / page).read_text(encoding="utf-8"), {}
+        for code, name in re.findall(r"```python\n([^`]*)```\n\n!\[.*\]\((.*)\)", text):
+            exec(code, namespace)
+            keep(name)

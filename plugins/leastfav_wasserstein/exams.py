@@ -8,6 +8,7 @@ import numpy as np
 import leastfav as lf
 from leastfav import toolkit
 from leastfav_wasserstein.filtering.exams import exam_of
+from leastfav_wasserstein.stationary import exams as stationary
 
 _MATRIX = np.array([[1.0, 0.5], [0.0, 1.0], [1.0, 1.5]])
 _SIGNAL = lf.create("wasserstein_ball", [[2, 1], [1, 1]], radius=1, mean=[3, -1])
@@ -40,5 +41,6 @@ EXAMS = [
     _minimax_exam("", _MATRIX, members=4),
     _minimax_exam(" with a target and weights", _MATRIX, target=[[1, -1], [0, 2]], weights=[4, 1]),
     _minimax_exam(" on a complex stack", np.array([_MATRIX * [1, 1j], _MATRIX * [-1j, 1]])),
+    *stationary.EXAMS,
     *map(exam_of, (0, 0.3)),
 ]

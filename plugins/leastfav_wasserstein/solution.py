@@ -81,9 +81,7 @@ class WassersteinSolution(lf.Readable, lf.Record):
         """What `risk` bounds; for a stack, the largest `risk`."""
         problem, signal, noise = self.problem, self.problem.signal, self.problem.noise
         origins, confidence = origins_clause(signal=signal, noise=noise)
-        sampling = [
-            "the samples are independent, with tails no heavier than lognormal or than they show"
-        ]
+        sampling = ["the samples are independent, and hide no tails heavier than the lognormal's"]
         radii = [
             f"{ball.radius.min():g} to {ball.radius.max():g} (its own radius)"
             if np.ndim(ball.radius)

@@ -85,3 +85,9 @@ def test_both_linear_solvers_agree(n, m):
     found, reached = system.solve_iteratively(rhs, 1e-10, np.inf, 100)
     assert reached
     np.testing.assert_allclose(found, system.solve_directly(rhs), atol=1e-9)
+
+
+def test_a_singular_maximin_problem_converges_where_no_newton_matrix_fits(monkeypatch):
+    monkeypatch.setattr("leastfav_wasserstein.solver.interior_point._NEVER_DIRECT", 0)
+    solution = awkward(35, dims=(20, 30), singular=1, radii=(-1.5, 0.7)).estimator().solve()
+    assert solution.maximin_risk == pytest.approx(5.864237, rel=2e-6)
