@@ -1,6 +1,6 @@
 """How often the bound is false where the likelihood has many peaks, judged by a dense scan.
 
-    python docs/examples/many_peaks.py [samples] [proved | opaque] [problem ...]
+    python docs/examples/many_peaks.py [samples] [proved | opaque | both] [problem ...]
 
 Each problem is solved as written, and again with its function made opaque, so that there is no
 proof. The scan steps along the one nonlinear parameter, and treats the others exactly. A bound is
@@ -175,16 +175,18 @@ def judge(case, function):
     return is_false, False, result.search.proved, seconds
 
 
-def main(samples="200", kind=None, *names):
-    rows = []
-    for name in names or PROBLEMS:
-        for label, wrap in ("proved", lambda function: function), ("opaque", opaque):
-            if kind in (None, label):
-                cases = (PROBLEMS[name](np.random.default_rng(i), i) for i in range(int(samples)))
-                found = np.array([judge(case, wrap(case.function)) for case in cases])
-                counts = found[:, :3].sum(axis=0).astype(int)
-                rows.append([name, label, *counts, f"{np.median(found[:, 3]):.2f}"])
-                print(*rows[-1], file=sys.stderr)
+def main(samples="200", kind="both", *names):
+    kinds = {"proved": lambda function: function, "opaque": opaque}
+    found = {(name, k): [] for name in names or PROBLEMS for k in kinds if kind in ("both", k)}
+    for number in range(int(samples)):
+        for (name, label), outcomes in found.items():
+            case = PROBLEMS[name](np.random.default_rng(number), number)
+            outcomes.append(judge(case, kinds[label](case.function)))
+            print(number, name, label, *outcomes[-1], file=sys.stderr)
+    rows = [
+        [*key, *np.sum(outcomes, axis=0)[:3].astype(int), f"{np.median(outcomes, axis=0)[3]:.2f}"]
+        for key, outcomes in found.items()
+    ]
     print(lf.format_table(rows, ["problem", "", "false", "refused", "proved", "median seconds"]))
 
 

@@ -10,6 +10,7 @@ import numpy as np
 
 import leastfav as lf
 from leastfav import Array, toolkit
+from leastfav.toolkit import Mask
 
 _RARE = 1e-7
 _RARE_ANYWHERE = 1e-12  # where the fit could choose among 100,000 directions
@@ -121,13 +122,12 @@ def _points_beyond(survey: toolkit.Survey, scores: Array) -> bool:
     """
     from scipy.special import chdtr, chdtrc, fdtrc
 
-    count, (slopes, are_fixed) = len(scores), _residual_slopes(survey, len(scores))
+    count, (slopes, are_fixed, on_faces) = len(scores), _residual_slopes(survey, len(scores))
     squares = isinstance(survey.model, toolkit.HasLeastSquares) and survey.model.least_squares(
         survey.y
     )
     rare = _RARE if squares and squares.linear else _RARE_ANYWHERE
-    total, used = scores @ scores, int(are_fixed.sum())
-    explained = _explained(scores, slopes[are_fixed])
+    total, (explained, used) = scores @ scores, _explained(scores, slopes[are_fixed])
     if used and chdtrc(used, explained) < rare:
         return True
     # Ties are a sign of rounding, and not of how small the noise is.
@@ -135,21 +135,23 @@ def _points_beyond(survey: toolkit.Survey, scores: Array) -> bool:
     if are_fixed.all() or spare < 1:
         return False
     ratio = explained / max(used, 1) * spare / max(total - explained, 1e-15 * total, 1e-300)
-    if used and explained > count / 2 and fdtrc(used, spare, ratio) < rare:
+    if used and explained > count / 4 and fdtrc(used, spare, ratio) < rare:
         return True
-    on_faces = np.isin(survey.points[0], (0, 1))
-    is_scale = len(slopes) == len(on_faces) and (
-        _explained(scores, slopes[on_faces & ~are_fixed]) > 0.9 * total
-    )
+    is_scale = _explained(scores, slopes[on_faces & ~are_fixed])[0] > 0.9 * total
     # Data with no noise at all are a trial of the model, and the smallest scale is what is wanted.
     return is_scale and 1e-12 < total / count < 0.25 and chdtr(spare, total) < rare
 
 
-def _residual_slopes(survey: toolkit.Survey, count: int) -> tuple[Array, toolkit.Mask]:
-    """How the best fit's residuals change along each axis, and where that is the same for any y."""
+def _residual_slopes(survey: toolkit.Survey, count: int) -> tuple[Array, Mask, Mask]:
+    """Changes of the best fit's residuals, which are the same for any y, and which leave a face.
+
+    Longer steps from a face show how the residuals bend, and so how they would go on beyond it.
+    """
     cube, model, y, point = survey.cube, survey.model, survey.y, survey.points[0]
-    steps = _STEP * np.diag(np.where(point < 0.5, 1.0, -1.0))
-    steps = np.where(cube.inside(point + steps)[:, None], steps, -steps)
+    inward, on_faces = np.diag(np.where(point < 0.5, 1.0, -1.0)), np.isin(point, (0, 1))
+    steps = _STEP * np.where(cube.inside(point + _STEP * inward)[:, None], inward, -inward)
+    steps = np.vstack([steps, inward[on_faces] / 8, inward[on_faces] / 4])
+    on_faces = np.append(on_faces, np.ones(len(steps) - cube.dim, dtype=bool))
     beside = np.vstack([point, point + steps]).clip(0, 1)
     nodes = cube.nodes(np.where(cube.inside(beside)[:, None], beside, point))
     other = y + (1 + np.nanmax(np.abs(y))) * np.cos(np.arange(y.size)).reshape(y.shape)
@@ -158,14 +160,16 @@ def _residual_slopes(survey: toolkit.Survey, count: int) -> tuple[Array, toolkit
             ours, theirs = (model.standard_residuals(sample, nodes) for sample in (y, other))
             slopes, gaps = ours[1:] - ours[0], (ours - theirs)[1:] - (ours - theirs)[0]
             if np.isfinite(gaps).all():
-                return slopes, np.abs(gaps).max(axis=1) <= 1e-3 * np.abs(slopes).max(axis=1)
-    return np.outer([1, 0], np.ones(count)), np.array([True, False])
+                are_fixed = np.abs(gaps).max(axis=1) <= 1e-3 * np.abs(slopes).max(axis=1)
+                return slopes, are_fixed, on_faces
+    return np.outer([1, 0], np.ones(count)), np.array([True, False]), np.zeros(2, dtype=bool)
 
 
-def _explained(scores: Array, directions: Array) -> float:
-    """The squared length of the part of ``scores`` that lies along ``directions``."""
+def _explained(scores: Array, directions: Array) -> tuple[float, int]:
+    """The squared length of the part of ``scores`` that ``directions`` span, and their rank."""
     columns = directions.T / (np.linalg.norm(directions, axis=1) + 1e-300)
-    return float(np.square(columns @ np.linalg.lstsq(columns, scores, 1e-8)[0]).sum())
+    weights, _, rank, _ = np.linalg.lstsq(columns, scores, 1e-6)
+    return float(np.square(columns @ weights).sum()), int(rank)
 
 
 def _peaks_beyond(survey: toolkit.Survey) -> bool:

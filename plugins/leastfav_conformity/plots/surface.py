@@ -100,9 +100,9 @@ def _at_members(cube: toolkit.Cube, shown: Sequence[int], marks: Array) -> Surfa
     steps = np.subtract(*rng.choice(marks, (2, 4000))) * rng.normal(size=(4000, 1))
     near = rng.choice(marks, 4000) + steps + rng.normal(0, np.ptp(marks, axis=0) / 3, steps.shape)
     points = np.vstack([marks, near.clip(0, 1)])
-    points = points[cube.inside(points)]
-    values = cube.nodes(points)[:, np.argsort(cube.order)]
-    return Surface(list(values[:, shown].T), cube.log_likelihood(points), is_mesh=False)
+    heights = cube.log_likelihood(points)
+    values = cube.nodes(points[high := heights >= heights.max() - DEPTH])[:, np.argsort(cube.order)]
+    return Surface(list(values[:, shown].T), heights[high], is_mesh=False)
 
 
 def _values(box: lf.Box, ticks: Array, axis: int) -> Array:

@@ -125,7 +125,7 @@ class Cube:
             golden = (1 + golden) ** (1 / (self.dim + 1))
         strides = golden ** -np.arange(1.0, self.dim + 1)
         points = (0.5 + np.arange(skip, skip + count)[:, None] * strides) % 1
-        points[1::2] = self._by_ratios(points[1::2])
+        points[1::2] = self.by_ratios(points[1::2])
         members = self.members[:count]
         if skip and not self.is_box:
             drawn = self.uncertainty.sample(count, np.random.default_rng(skip))
@@ -155,7 +155,7 @@ class Cube:
             values = np.where(np.abs(clipped - values) < rounding, clipped, values)
         return values
 
-    def _by_ratios(self, points: Array) -> Array:
+    def by_ratios(self, points: Array) -> Array:
         """``points``, respaced by ratios along each linear range that does not reach zero."""
         lower, upper = self.box.lower[self.free], self.box.upper[self.free]
         eligible = (np.sign(lower) == np.sign(upper)) & ~self.box.log_scaled[self.free]

@@ -10,6 +10,7 @@ from leastfav.toolkit.search.peaks import DEPTH, hilltops, valleys, with_best_sc
 from leastfav.toolkit.search.survey import Survey
 
 _BUDGET = 200_000  # evaluations, at effort 1
+_RIPPLES = 12  # with so many maxima on a line, there are no long valleys to follow
 _FINEST = 2**14  # steps of a scan, at effort 1
 
 
@@ -30,16 +31,16 @@ def explore(survey: Survey) -> Survey:
     skip, quiet, rough, resolved, seen = 4096, 0, False, True, survey.points[:0]
     while quiet < 1 + rough and (cube.evaluations < budget or not len(seen)):
         before, is_first = survey, not len(seen)
-        if rough or is_first:
-            survey = _spread(survey, count, skip, descend=is_first)
-            skip, count = skip + count, min(2 * count, 4096)
         leaders = survey.peaks.points[survey.peaks.values >= _floor(survey)][:6]
         leaders = leaders[~(leaders[:, None] == seen).all(axis=2).any(axis=1)][:2]
         seen = np.vstack([seen, leaders])
         starts, most, fine = _scans(survey, leaders)
         survey, resolved = survey.climbed(starts) if len(starts) else survey, resolved and fine
+        if (rough := rough or most > 2) or is_first:
+            survey = _spread(survey, count, skip, descend=is_first and most < _RIPPLES)
+            skip, count = skip + count, min(2 * count, 4096)
         is_new = _has_new_basin(survey, before)
-        quiet, rough = 0 if is_new else quiet + 1, rough or most > 2 or (is_new and not is_first)
+        quiet, rough = 0 if is_new else quiet + 1, rough or (is_new and not is_first)
     return survey.changed(settled=resolved and quiet > rough)
 
 
@@ -97,11 +98,12 @@ def _scan(survey: Survey, peak: Array, axis: int) -> tuple[Array, Array, bool]:
 
     # Uneven steps cannot keep time with a periodic likelihood.
     rng = np.random.default_rng(axis)
-    places, heights = np.array([0, peak[axis], 1]), np.empty(0)
-    fresh = np.append(places, (np.arange(steps) + rng.random(steps)) / steps)
+    places, heights = np.empty((2, 0))
+    even = (np.arange(steps) + rng.random(steps)) / steps
+    fresh = np.hstack([0, peak[axis], 1, even, cube.by_ratios(line(even[::4]))[:, axis]])
     while True:
         heights = np.append(heights, cube.log_likelihood(line(fresh)))
-        places, order = np.unique(np.append(places[: len(heights) - len(fresh)], fresh), True)
+        places, order = np.unique(np.append(places, fresh), True)
         heights = heights[order]
         # Ripples that are far too small to matter are rounding, or a solver's error.
         rounded = np.round(np.maximum(heights - survey.best, -1e300) / 0.02)
@@ -110,18 +112,16 @@ def _scan(survey: Survey, peak: Array, axis: int) -> tuple[Array, Array, bool]:
         tops = runs[rising[:-1] & ~rising[1:]]
         finite = heights[heights > -np.inf]
         upper_half = (finite >= (finite.max() + np.median(finite)) / 2).sum()
-        fine = 6 * len(tops) <= len(places)
-        if (fine and upper_half > 3) or len(places) > affordable(
-            cube, _FINEST, 256
-        ) * survey.effort:
+        # Steps are halved wherever maxima crowd, and everywhere if the peak itself is that narrow.
+        crowding = np.convolve(np.bincount(tops, minlength=len(places)), np.ones(12), "same")
+        coarse = ((crowding[1:] > 2) | (upper_half <= 3)).nonzero()[0]
+        if not len(coarse) or len(places) > affordable(cube, _FINEST, 256) * survey.effort:
             own = runs[np.searchsorted(runs, np.searchsorted(places, peak[axis]), "right") - 1]
-            tops = tops[tops != own]
-            return (
-                line(places[tops]),
-                heights[tops],
-                fine or not (heights[tops] > survey.best - DEPTH).any(),
-            )
-        fresh = places[:-1] + np.diff(places) * rng.uniform(0.3, 0.7, len(places) - 1)
+            hidden = (heights[1:] > survey.best - DEPTH) & (crowding[1:] > 2)
+            return line(places[tops[tops != own]]), heights[tops[tops != own]], not hidden.any()
+        fresh = places[coarse] + np.diff(places)[coarse] * rng.uniform(0.3, 0.7, len(coarse))
+        if np.diff(places)[coarse].max() < 1e-13:  # no finer steps exist
+            return line(places[:0]), heights[:0], True
 
 
 def _has_new_basin(survey: Survey, before: Survey) -> bool:

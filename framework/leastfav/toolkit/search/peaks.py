@@ -74,9 +74,14 @@ def peaks_from(cube: Cube, starts: Array, known: Peaks | None = None) -> Peaks:
 def _finish(cube: Cube, peaks: Peaks) -> Peaks:
     peaks = climb(cube.log_likelihood, peaks.points, axes=peaks.axes, tol=1e-12, max_stages=100)
     points, values, axes, rough = peaks
-    if (rough := rough & (values >= values.max() - DEPTH) & (np.cumsum(rough) <= 32)).any():
-        points[rough], values[rough] = evolve(cube.log_likelihood, points[rough], shape=cube.shape)
-        axes[rough & (np.abs(axes).max(axis=(1, 2)) < 1e-4)] = 1e-4 * cube.shape
+    # Many climbers halt along one wall or kink. Only the highest few are worth every digit.
+    for count, tol in (16, 0.1), (2, 1e-8):
+        ranked = np.argsort(-values)
+        if len(who := ranked[(rough & (values >= values.max() - DEPTH))[ranked]][:count]):
+            points[who], values[who] = evolve(
+                cube.log_likelihood, points[who], shape=cube.shape, tol=tol
+            )
+    axes[rough & (np.abs(axes).max(axis=(1, 2)) < 1e-4)] = 1e-4 * cube.shape
     # A peak goes exactly onto a face that it has all but reached, if that loses nothing.
     if len(moved := ((snapped := onto_faces(points)) != points).any(axis=1).nonzero()[0]):
         heights = cube.log_likelihood(snapped[moved])
