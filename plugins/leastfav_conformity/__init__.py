@@ -9,12 +9,13 @@ import leastfav as lf
 from leastfav_conformity.demos import reports
 from leastfav_conformity.demos.reports import example_data
 from leastfav_conformity.estimator import ConformityMinimax
+from leastfav_conformity.fit import Fit
 from leastfav_conformity.indices.edf import EDF
 from leastfav_conformity.indices.likelihood import Likelihood
 from leastfav_conformity.indices.sample_mean import SampleMean
 from leastfav_conformity.indices.scores import MomentBound, SetProbability, TransformedLikelihood
+from leastfav_conformity.intervals.results import Band, FitCheck, FitEstimate
 from leastfav_conformity.results import (
-    Band,
     ConformityEstimate,
     ConformityPath,
     KeptRegion,
@@ -29,6 +30,9 @@ __all__ = [
     "ConformityEstimate",
     "ConformityMinimax",
     "ConformityPath",
+    "Fit",
+    "FitCheck",
+    "FitEstimate",
     "KeptRegion",
     "LeastFavorable",
     "Likelihood",
@@ -45,6 +49,7 @@ __all__ = [
 @lf.hookimpl
 def leastfav_register(registry: lf.Registrar) -> None:
     registry.add("conformity_minimax", ConformityMinimax)
+    registry.add("fit", Fit)
     registry.add("moment_bound", MomentBound)
     for demo in reports.nile, reports.kalman, reports.multiplicative:
         registry.add_demo(demo.__name__, demo)

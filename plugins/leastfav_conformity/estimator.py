@@ -1,6 +1,6 @@
 """The minimax estimator under conformity constraints."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from functools import cache, partial
 from typing import Any
 
@@ -11,25 +11,13 @@ from leastfav import checks, toolkit
 from leastfav_conformity import finite
 from leastfav_conformity.box.exchange import Exchange
 from leastfav_conformity.indices.levels import with_level
-from leastfav_conformity.indices.likelihood import Likelihood
+from leastfav_conformity.indices.likelihood import as_indices
 from leastfav_conformity.intervals import bands
+from leastfav_conformity.intervals.results import Band
 from leastfav_conformity.problem import Settings
-from leastfav_conformity.results import Band, ConformityEstimate, ConformityPath
+from leastfav_conformity.results import ConformityEstimate, ConformityPath
 from leastfav_conformity.solver.active_set import maximize
 from leastfav_conformity.solver.conic import maximize_with
-
-
-def _as_indices(given: Any) -> tuple[lf.ConformityIndex, ...]:
-    if given is None:
-        return (Likelihood(),)
-    indices = (
-        tuple(given) if isinstance(given, Iterable) and not isinstance(given, str) else (given,)
-    )
-    for index in indices:
-        checks.instance_of(
-            index, "Each entry of conformity", lf.ConformityIndex, "Likelihood(ratio=0.5)"
-        )
-    return indices
 
 
 @attrs.frozen(eq=False)
@@ -67,7 +55,7 @@ class ConformityMinimax(lf.Estimator):
 
     model: lf.ParametricModel
     uncertainty: Any
-    conformity: tuple[lf.ConformityIndex, ...] = attrs.field(default=None, converter=_as_indices)
+    conformity: tuple[lf.ConformityIndex, ...] = attrs.field(default=None, converter=as_indices)
     target: Any = attrs.field(default=None, kw_only=True)
     solver: str | None = attrs.field(default=None, kw_only=True)
     tol: float = attrs.field(default=1e-6, converter=checks.as_tol, kw_only=True)
@@ -128,7 +116,9 @@ class ConformityMinimax(lf.Estimator):
             else toolkit.as_target(target, self.uncertainty.parameters)
         )
         chosen.check(self.model)
-        return bands.band(self.model, y, self._whole, self.conformity, chosen, level)
+        search = {"effort": self.effort, "starts": self.starts}
+        found = bands.band(self.model, y, self._whole, self.conformity, chosen, level, search)
+        return found.made_by(self, y)
 
     def explain(self, y: Any, result: ConformityEstimate) -> "list[lf.plots.Panel]":
         """Panels that draw ``result``, and how this estimator came to it."""

@@ -17,6 +17,9 @@ _MODEL = lf.create("location_scale", "mu", "sigma", size=6)
 _LEVEL = lf.create("state_space", transition="a", process_std=1, noise_std=1, initial_cov=1, size=6)
 
 EXAMS = [
+    lf.testing.EstimatorExam(lf.create("fit", lf.testing.Normal(size=60), _BOX), name="Fit").varied(
+        effort=0.25
+    ),
     lf.testing.IndexExam(lf.create("moment_bound", "mu", at_least=-0.5, at_most=1)),
     _minimax("on a box", _BOX, lf.create("likelihood"), model=_MODEL).varied(effort=0.25),
     _minimax("with a test", lf.FiniteSet(_BOX.grid(7).nodes, _BOX.parameters), lf.create("edf")),

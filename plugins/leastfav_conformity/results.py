@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterator, Mapping, Sequence
 from functools import partial
-from typing import Any, ClassVar
+from typing import Any
 
 import attrs
 import numpy as np
@@ -275,25 +275,3 @@ class ConformityPath(lf.Readable, lf.Record):
 
     def __len__(self) -> int:
         return len(self.results)
-
-
-@attrs.frozen(eq=False, kw_only=True)
-class Band(lf.Estimate):
-    """Limits that hold each entry of a target with probability ``level``, whatever the parameters.
-
-    ``value`` is the target's mean at the maximum likelihood estimate.
-    """
-
-    stored_as = "leastfav_conformity.Band"
-
-    is_series: ClassVar = True
-
-    lower: Array
-    upper: Array
-    level: float
-
-    def columns(self) -> Mapping[str, Array]:
-        return {"estimate": self.value, "lower": self.lower, "upper": self.upper}
-
-    def limits(self) -> lf.plots.Limits:
-        return lf.plots.Limits(self.lower, self.upper, f"{100 * self.level:g}% band")

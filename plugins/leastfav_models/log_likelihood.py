@@ -84,6 +84,9 @@ class LogLikelihood(PartsModel):
 class _Simulating(LogLikelihood):
     def simulate(self, node: Any, rng: toolkit.Seed = None) -> lf.Array:
         """One sample from ``simulator``."""
+        return self._draws(node, 1, rng)[0]
+
+    def _draws(self, node: Any, count: int, rng: toolkit.Seed) -> lf.Array:
         assert self.simulator is not None
         single, simulator = self._node(node), self.simulator
         signature = inspect.signature(self.function.function).parameters
@@ -91,13 +94,13 @@ class _Simulating(LogLikelihood):
         values |= zip(single.parameters, single.values[0], strict=True)
         taken = (name for name in simulator.optional if name in single.parameters)
         wanted = {name: values[name] for name in (*simulator.parameters, *taken)}
-        sample = simulator.function(lf.checks.as_generator(rng), **wanted)
-        return lf.checks.as_array(sample, "The result of simulator", missing=True).copy()
+        generator = lf.checks.as_generator(rng)
+        samples = [simulator.function(generator, **wanted) for _ in range(count)]
+        return lf.checks.as_array(samples, "The result of simulator", missing=True).copy()
 
     def simulate_stack(self, y: Any, node: Any, count: int, rng: toolkit.Seed) -> lf.Array:
         """``count`` samples with the missing entries of ``y``."""
-        generator = lf.checks.as_generator(rng)
-        samples = np.array([self.simulate(node, generator) for _ in range(count)])
+        samples = self._draws(node, count, rng)
         if samples[0].size != np.size(y):
             raise lf.InputError(
                 f"simulator returns the shape {samples.shape[1:]}, but y has {np.shape(y)}. "

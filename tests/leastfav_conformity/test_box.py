@@ -2,7 +2,6 @@
 
 import attrs
 import numpy as np
-import pandas as pd
 import pytest
 from scipy import integrate, optimize, stats
 
@@ -11,6 +10,8 @@ from leastfav import toolkit
 from leastfav_conformity import EDF, ConformityMinimax, Likelihood, MomentBound, SampleMean
 from leastfav_models import LocationScale, NonlinearRegression
 from tests.leastfav_conformity import examples as ex
+
+CHI2 = Likelihood(calibration="formula")
 
 
 @attrs.frozen(eq=False)
@@ -57,7 +58,7 @@ def test_two_distant_modes_are_both_kept():
         return np.maximum(-((a - 3) ** 2 + b**2), -((a + 3) ** 2 + b**2) - 0.02) / 0.02
 
     result = ConformityMinimax(
-        Surface(("a", "b"), function), lf.Box(a=(-9, 8), b=(-7, 9)), conforming=False
+        Surface(("a", "b"), function), lf.Box(a=(-9, 8), b=(-7, 9)), CHI2, conforming=False
     ).estimate([0.0])
     drop = stats.chi2.ppf(0.95, 2) / 2
     ends = 3 + np.sqrt(0.02 * drop), -3 - np.sqrt(0.02 * (drop - 1))
@@ -66,19 +67,21 @@ def test_two_distant_modes_are_both_kept():
 
 def test_a_narrow_curved_ridge():
     model = Surface(("a", "b"), lambda a, b: -(a**2) / 2 - 1e6 * (b - a**2) ** 2)
-    result = ConformityMinimax(model, lf.Box(a=(-5, 4), b=(-1, 30)), target="a").estimate([0.0])
+    result = ConformityMinimax(model, lf.Box(a=(-5, 4), b=(-1, 30)), CHI2, target="a").estimate(
+        [0.0]
+    )
     assert result.risk == pytest.approx(stats.chi2.ppf(0.95, 2), rel=1e-5)
 
 
 def test_a_log_scaled_range_of_twelve_decades():
     model = Surface(("rate",), lambda rate: -(np.log(rate / 1e-7) ** 2) * 50)
-    result = ConformityMinimax(model, lf.Box(rate=(1e-9, 1e3, "log"))).estimate([0.0])
+    result = ConformityMinimax(model, lf.Box(rate=(1e-9, 1e3, "log")), CHI2).estimate([0.0])
     assert result.value == pytest.approx([1e-7 * np.cosh(0.1 * stats.norm.ppf(0.975))], rel=1e-5)
 
 
 def test_an_optimum_on_the_boundary_is_reported():
     model = Surface(("a",), lambda a: -10 * a)
-    result = ConformityMinimax(model, lf.Box(a=(0, 5))).estimate([0.0])
+    result = ConformityMinimax(model, lf.Box(a=(0, 5)), CHI2).estimate([0.0])
     assert result.value == pytest.approx([stats.chi2.ppf(0.95, 1) / 40], rel=1e-5)
     assert (result.boundary, result.boundary_share) == (("a = 0",), pytest.approx(0.5))
     assert "the set, not only the data, decides" in result.summary()
@@ -238,39 +241,3 @@ def test_simulation_finds_a_law_that_is_far_from_chi_square():
     nodes, index = lf.Box(width=(0.5, 2)).grid(3001), Likelihood(calibration="simulation")
     table = ConformityMinimax(model, nodes, index).estimate(y).parameters
     assert 30 * np.log(table.highest / table.lowest) == pytest.approx([-np.log(0.05)], rel=0.15)
-
-
-X = np.linspace(0, 1, 12)
-LINE = NonlinearRegression(lambda x, a, b: a + b * x, X, noise_std=0.5)
-LINE_BOX, LINE_Y = lf.Box(a=(-9, 9), b=(-9, 9)), 1 + X + np.random.default_rng(0).normal(0, 0.5, 12)
-
-
-@pytest.mark.parametrize("noisy", [False, True])
-def test_a_lines_band_is_scheffes(noisy):
-    new = np.linspace(-1, 2, 70)
-    band = ConformityMinimax(LINE, LINE_BOX).band(
-        LINE_Y, lf.Prediction(new, noisy=noisy), level=0.9
-    )
-    design, rows = np.vander(X, 2), np.vander(new, 2)
-    errors = 0.5 * np.sqrt(np.einsum("ij,jk,ik->i", rows, np.linalg.inv(design.T @ design), rows))
-    half = errors * np.sqrt(
-        stats.chi2.ppf(0.95 if noisy else 0.9, 2)
-    ) + noisy * 0.5 * stats.norm.ppf(0.975)
-    fitted = np.polyval(np.polyfit(X, LINE_Y, 1), new)
-    assert band.value == pytest.approx(fitted, abs=1e-5)
-    assert band.upper - fitted == pytest.approx(half, rel=1e-3)
-    assert fitted - band.lower == pytest.approx(half, rel=1e-3)
-    assert "probability at least 0.9 " in str(band.guarantee)
-
-
-@pytest.mark.parametrize("target", ["state", lf.Prediction(5), lambda level, noise: level / noise])
-def test_a_band_on_the_box_is_the_limit_of_bands_on_nodes(target):
-    flow = pd.Series(ex.NILE_Y[:30], index=range(1871, 1901))
-    nodes = lf.FiniteSet(ex.NILE_BOX.grid(151).nodes, ex.NILE_BOX.parameters)
-    band, inner = (ConformityMinimax(ex.NILE, s).band(flow, target) for s in (ex.NILE_BOX, nodes))
-    margins = np.array([inner.lower - band.lower, band.upper - inner.upper]) / (
-        band.upper - band.lower
-    )
-    assert -1e-3 < margins.min() <= margins.max() < 0.02
-    assert list(band.to_pandas()) == ["estimate", "lower", "upper"]
-    assert lf.from_json(band.to_json()) == band

@@ -1,4 +1,4 @@
-"""The ways from a confidence to a level of the likelihood."""
+"""The ways from a confidence to a level of the likelihood, for all the parameters jointly."""
 
 import math
 from collections.abc import Callable
@@ -6,12 +6,12 @@ from collections.abc import Callable
 import numpy as np
 
 import leastfav as lf
-from leastfav import Array, toolkit
+from leastfav_conformity.intervals.laws import joint
+from leastfav_conformity.intervals.laws.simulation import is_affordable
+from leastfav_conformity.intervals.profiling.objectives import can_simulate
 
-SIMULATIONS = 399
 
-
-def _by_formula(evaluation: lf.Evaluation, confidence: float) -> tuple[float, bool]:
+def _by_formula(evaluation: lf.Evaluation, confidence: float) -> tuple[float, str]:
     from scipy.special import chdtri
 
     cutoff = None
@@ -19,58 +19,44 @@ def _by_formula(evaluation: lf.Evaluation, confidence: float) -> tuple[float, bo
         cutoff = evaluation.model.likelihood_ratio_cutoff(evaluation.y, confidence)
     if cutoff is None:
         cutoff = lf.Cutoff(chdtri(max(evaluation.dimension, 1), 1 - confidence) / 2, exact=False)
-    return evaluation.best - cutoff.log_ratio, cutoff.exact
+    return evaluation.best - cutoff.log_ratio, "exact" if cutoff.exact else "formula"
 
 
-def _by_simulation(evaluation: lf.Evaluation, confidence: float) -> tuple[float, bool]:
-    # Enough samples that the quantile has about twenty beyond it, up to a bounded cost.
-    count = min(max(SIMULATIONS, round(20 / (1 - confidence)) - 1), 10 * SIMULATIONS)
-    ratios = evaluation.remember(("ratios", count), lambda: _simulate(evaluation, count))
-    rank = math.ceil(round(confidence * (count + 1), 9))
-    simulated = evaluation.best - (ratios[rank - 1] if rank <= count else np.inf)
-    # An estimate on the boundary makes the simulated law too narrow for a truth just inside.
-    return min(simulated, _by_formula(evaluation, confidence)[0]), False
+def _by_simulation(evaluation: lf.Evaluation, confidence: float) -> tuple[float, str]:
+    if not is_affordable(confidence):
+        return _by_markov(evaluation, confidence)
+    formula = 2 * (evaluation.best - _by_formula(evaluation, confidence)[0])
+    with np.errstate(all="ignore"):
+        simulated = evaluation.remember(
+            ("cutoff", confidence), lambda: joint.simulated_cutoff(evaluation, confidence, formula)
+        )
+    # The law is seen only at the region's ends, and on a face it is narrower than just inside.
+    return evaluation.best - max(simulated, formula) / 2, "simulation"
 
 
-def _simulate(evaluation: lf.Evaluation, count: int) -> list[float]:
-    model, y = evaluation.model, evaluation.y
-    node = evaluation.nodes[evaluation.best_node()]
-    rng = np.random.default_rng(0)
-
-    def draw() -> Array:
-        if isinstance(model, lf.Replicates):
-            return model.simulate_like(y, node, rng)
-        sample = lf.checks.as_array(model.simulate(node, rng), "The simulated sample", missing=True)
-        if sample.size != y.size:
-            raise lf.InputError(
-                f"calibration='simulation' needs samples of y's shape {y.shape}, but simulate "
-                f"returned {sample.shape}. Make them agree, or give the model simulate_like."
-            )
-        return np.where(np.isnan(y), np.nan, sample.reshape(y.shape))
-
-    return sorted(_log_ratio(evaluation, draw()) for _ in range(count))
-
-
-def _log_ratio(evaluation: lf.Evaluation, y: Array) -> float:
-    """max log L − log L(our best fit), for another sample."""
-    if not isinstance(evaluation, toolkit.Survey):
-        heights = lf.Evaluation(evaluation.model, y, evaluation.nodes).log_likelihood
-        return float(heights.max() - heights[evaluation.best_node()])
-    other, points = evaluation.cube.with_sample(y), evaluation.points[:128]
-    heights = other.log_likelihood(points)
-    starts, axes = points[np.unique([0, heights.argmax()])], evaluation.peaks.axes[0]
-    peaks = toolkit.climb(other.log_likelihood, starts, axes=axes, tol=1e-3, max_stages=4)
-    return float(peaks.values.max() - heights[0])
-
-
-def _by_markov(evaluation: lf.Evaluation, confidence: float) -> tuple[float, bool]:
+def _by_markov(evaluation: lf.Evaluation, confidence: float) -> tuple[float, str]:
     # At the truth, evidence / likelihood has mean at most 1, whatever the prior.
-    return evaluation.log_evidence("uniform") + math.log1p(-confidence), True
+    return evaluation.log_evidence("uniform") + math.log1p(-confidence), "markov"
 
 
-CALIBRATIONS: dict[str, Callable[[lf.Evaluation, float], tuple[float, bool]]] = {
+def _by_checks(evaluation: lf.Evaluation, confidence: float) -> tuple[float, str]:
+    level, method = _by_formula(evaluation, confidence)
+    with np.errstate(all="ignore"):
+        if (
+            method == "exact"
+            or level == -math.inf
+            or evaluation.remember("regular", lambda: joint.is_regular(evaluation))
+        ):
+            return level, method
+    return (_by_simulation if can_simulate(evaluation.model) else _by_markov)(
+        evaluation, confidence
+    )
+
+
+CALIBRATIONS: dict[str, Callable[[lf.Evaluation, float], tuple[float, str]]] = {
+    "auto": _by_checks,
     "formula": _by_formula,
     "simulation": _by_simulation,
     "markov": _by_markov,
 }
-"""Each returns the log level, and whether its confidence holds at this sample size."""
+"""Each returns the log level, and the method that gave it: a key of `METHODS`."""

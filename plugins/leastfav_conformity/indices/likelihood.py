@@ -2,7 +2,7 @@
 
 import math
 from bisect import bisect_left
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from functools import partial
 from typing import Any, ClassVar
 
@@ -14,6 +14,7 @@ from leastfav import Array, checks, toolkit
 from leastfav_conformity.indices.calibration import CALIBRATIONS
 from leastfav_conformity.indices.levels import CONFIDENCE, RATIO, BundledIndex, number, percent
 from leastfav_conformity.indices.scores import SetProbability, TransformedLikelihood
+from leastfav_conformity.intervals.results import METHODS
 
 
 def _as_guess(value: Any) -> lf.FiniteSet | None:
@@ -54,8 +55,8 @@ class Likelihood(BundledIndex):
             for each node, or a function of the parameters that returns it.
         factor: By default 1.
         calibration: How ``confidence`` becomes a level. "formula" takes the model's small-sample
-            law where it has one and χ² otherwise, "simulation" widens that to the law simulated
-            at the maximum likelihood estimate, and "markov" holds at any sample size, but is wide.
+            law or χ², "simulation" widens that to a simulated law, and "markov" holds at any sample
+            size, but is wide. By default, "auto" takes the first of these that checks allow.
         pointwise: Whether every value that the prior allows must reach the level, or only the
             prior as a mixture. By default True for ``confidence`` and False for the others.
 
@@ -104,9 +105,12 @@ class Likelihood(BundledIndex):
         best, exact = evaluation.best, True
         setting: Callable[[float], tuple[str, float]]
         if self.confidence is not None:
-            law = CALIBRATIONS[self.calibration or "formula"]
-            level, exact = law(evaluation, self.confidence)
-            description = f"the likelihood-ratio test at {percent(self.confidence)}"
+            law = CALIBRATIONS[self.calibration or "auto"]
+            level, method = law(evaluation, self.confidence)
+            exact = method in ("exact", "markov")
+            description = (
+                f"the likelihood-ratio test at {percent(self.confidence)} ({METHODS[method]})"
+            )
             setting = partial(_confidence_for, lambda c: law(evaluation, c)[0] - level)
         elif self.ratio is not None:
             worst = evaluation.worst
@@ -141,6 +145,20 @@ class Likelihood(BundledIndex):
         if self.level is not None:
             return "level", math.exp(level - amount)
         return "factor", (self.factor or 1) * math.exp(-amount)
+
+
+def as_indices(given: Any) -> tuple[lf.ConformityIndex, ...]:
+    """Read a ``conformity=`` argument."""
+    if given is None:
+        return (Likelihood(),)
+    indices = (
+        tuple(given) if isinstance(given, Iterable) and not isinstance(given, str) else (given,)
+    )
+    for index in indices:
+        checks.instance_of(
+            index, "Each entry of conformity", lf.ConformityIndex, "Likelihood(ratio=0.5)"
+        )
+    return indices
 
 
 def _ratio_for(worst: float, level: float, amount: float) -> tuple[str, float]:

@@ -1,1 +1,1 @@
-"""Limits for each entry of a target."""
+"""Intervals that invert the profile likelihood-ratio test, and the laws that calibrate it."""

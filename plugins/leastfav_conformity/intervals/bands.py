@@ -1,115 +1,132 @@
-"""Bands that allow for the unknown parameters.
-
-Tests keep the true parameters with one probability, and at the true parameters an interval holds
-the target with another. The envelope of the kept parameters' intervals fails only if one of the two
-does.
-"""
+"""The limits of any target, as `Fit` and `ConformityMinimax.band` both state them."""
 
 from collections.abc import Sequence
 from typing import Any
 
+import attrs
 import numpy as np
 
 import leastfav as lf
-from leastfav import Array, toolkit
-from leastfav_conformity import finite
-from leastfav_conformity.box.candidates import Candidates
-from leastfav_conformity.box.regions import Regions
-from leastfav_conformity.contradiction import contradiction
-from leastfav_conformity.guarantees import band_guarantee
+from leastfav import toolkit
 from leastfav_conformity.indices.likelihood import Likelihood
-from leastfav_conformity.problem import TargetTable, constraints_of
-from leastfav_conformity.refutation import require_plausible
-from leastfav_conformity.results import Band
-from leastfav_conformity.solver.cuts import Indices
-from leastfav_conformity.solver.region import supported
+from leastfav_conformity.intervals import projection
+from leastfav_conformity.intervals.analysis import Analysis, Intervals
+from leastfav_conformity.intervals.laws.inversion import ProfileTest
+from leastfav_conformity.intervals.profiling.ranges import names_of
+from leastfav_conformity.intervals.results import METHODS, Band
+from leastfav_conformity.intervals.sample import find_maximum
 
-_WAVE = 32
-_SETTLED = 1e-4  # of a band's width
+
+@attrs.frozen(eq=False)
+class Procedure:
+    """How samples become intervals. The ``indices`` that have a confidence share ``level``."""
+
+    model: lf.ParametricModel
+    uncertainty: Any
+    indices: Sequence[lf.ConformityIndex]
+    level: float
+    search: dict[str, Any]
+    """The arguments ``effort`` and ``starts``."""
+    shared: bool = True
+    """False leaves each index its own confidence."""
+
+    @property
+    def where(self) -> Any:
+        """A grid stands for its set, about which its nodes alone could claim nothing."""
+        return (
+            self.uncertainty.uncertainty
+            if isinstance(self.uncertainty, lf.Grid)
+            else self.uncertainty
+        )
+
+    def profile_test(self, y: Any) -> ProfileTest:
+        likelihood, others = self._split(self._tests(self.level))
+        calibration = getattr(likelihood, "calibration", None) or "auto"
+        must_search = bool(others) or likelihood is None or calibration == "markov"
+        maximum = find_maximum(self.model, y, self.where, self.search, must_search=must_search)
+        return ProfileTest(maximum, getattr(likelihood, "confidence", self.level), calibration)
+
+    def intervals(self, y: Any, target: lf.Target) -> Intervals:
+        from scipy.special import chdtri
+
+        likelihood, others = self._split(tests := self._tests(self.level))
+        score = 0.0
+        if likelihood is None and not isinstance(target, toolkit.Quantity):
+            # With no likelihood to share it with, a hidden entry takes half of the error.
+            others = tests = attrs.evolve(self, shared=True)._tests((1 + self.level) / 2)
+            score = float(chdtri(1, (1 - self.level) / 2))
+        with np.errstate(all="ignore"):
+            if isinstance(self.where, lf.FiniteSet):
+                evaluation = lf.Evaluation.on(self.model, y, self.where, by="An interval")
+                return projection.on_nodes(evaluation, tests, target, score)
+            order = [self.model.parameters.index(name) for name in names_of(self.model, self.where)]
+            analysis = Analysis(self.profile_test(y), target, order)
+            if others or likelihood is None:
+                return projection.with_indices(
+                    analysis, others, score, has_likelihood=likelihood is not None
+                )
+            return analysis.intervals()
+
+    def fields(self, found: Intervals, target: lf.Target) -> dict[str, Any]:
+        """Those of a `Band`."""
+        shape = target.moments(found.best).mean.shape[1:]
+        labels = {
+            "names" if len(shape) == 1 else "index": target.labels(found.best, found.best.labels)
+        }
+        arrays = dict(zip(("lower", "upper"), found.ends, strict=True))
+        arrays |= dict(zip(("lower_on_edge", "upper_on_edge"), found.on_edge, strict=True))
+        return {
+            **{name: array.reshape(shape) for name, array in arrays.items()},
+            **labels,
+            "value": found.value.reshape(shape),
+            "level": self.level,
+            "methods": found.methods,
+            "search": found.search,
+            "guarantee": self._guarantee(found),
+        }
+
+    def band(self, y: Any, target: lf.Target) -> Band:
+        return Band(**self.fields(self.intervals(y, target), target))
+
+    def _tests(self, level: float) -> list[lf.ConformityIndex]:
+        if not self.shared:
+            return list(self.indices)
+        count = sum(index.at_confidence(level) is not None for index in self.indices)
+        own = level if count < 2 else 1 - (1 - level) / count
+        return [index.at_confidence(own) or index for index in self.indices]
+
+    @staticmethod
+    def _split(tests: Sequence[lf.ConformityIndex]) -> tuple[Likelihood | None, list[Any]]:
+        own = next((t for t in tests if isinstance(t, Likelihood) and t.confidence), None)
+        return own, [test for test in tests if test is not own]
+
+    def _guarantee(self, found: Intervals) -> lf.Guarantee:
+        methods = [name for name in dict.fromkeys(found.methods) if name != "fixed"] or ["exact"]
+        exact = set(methods) <= {"exact", "markov"}
+        basis: Any = "certified" if exact else "asymptotic"
+        place = "a node" if found.search is None else "in the box"
+        return lf.Guarantee(
+            kind="coverage",
+            bound=self.level,
+            scope=f"by {' and '.join(METHODS[name] for name in methods)}",
+            assumptions=(
+                "the model holds",
+                *[f"the true value is {place}"] * (self.where is not None),
+            ),
+            basis=basis if found.search is None or found.search.proved else "search",
+            confidence=self.level,
+        )
 
 
 def band(
     model: lf.ParametricModel,
     y: Any,
-    where: lf.UncertaintySet,
+    uncertainty: Any,
     indices: Sequence[lf.ConformityIndex],
     target: lf.Target,
     level: float,
+    search: dict[str, Any],
 ) -> Band:
-    if isinstance(where, lf.FiniteSet):
-        whole = lf.Evaluation.on(model, y, where, by="ConformityMinimax")
-    else:
-        whole = toolkit.maximize_likelihood(model, y, where)
-    require_plausible(evaluation := whole)
-    best = np.arange(len(evaluation.nodes)) == evaluation.best_node()
-    at_best = TargetTable(target, evaluation, best)
-
-    # A target with no variance of its own leaves the whole error to the tests.
-    for own_error in (0, (1 - level) / 2)[bool(at_best.moments.variance.any()) :]:
-        tests = _tests(indices, 1 - level - own_error)
-        if isinstance(whole, toolkit.Survey):
-            candidates = Candidates(whole, tests)
-            _trace(candidates, target, own_error)
-            evaluation, constraints, kept = (
-                candidates.evaluation,
-                candidates.constraints,
-                candidates.kept,
-            )
-        else:
-            constraints = constraints_of(tests, evaluation)
-            kept = finite.reach(constraints, evaluation)
-        if not (kept & supported(constraints, len(kept))).any():
-            raise contradiction(constraints, evaluation.log_likelihood, 1, "Check the model.")
-        table = TargetTable(target, evaluation, kept)
-        if own_error or not table.moments.variance.any():
-            break
-    below, upper = np.split(_limits(table.moments, own_error).max(axis=0), 2)
-    return Band(
-        value=at_best.moments.mean[0],
-        lower=table.shaped(-below),
-        upper=table.shaped(upper),
-        level=level,
-        guarantee=band_guarantee(level, constraints, where),
-        **table.labels(),
-    )
-
-
-def _tests(indices: Sequence[lf.ConformityIndex], error: float) -> list[lf.ConformityIndex]:
-    """The indices that have a confidence level, or else the likelihood's, sharing ``error``."""
-    tests = [index for index in indices if index.at_confidence(1 - error)] or [Likelihood()]
-    return [test.at_confidence(1 - error / len(tests)) or test for test in tests]
-
-
-def _limits(moments: lf.Moments, error: float) -> Array:
-    """At each node, minus every entry's lower limit and then every entry's upper limit."""
-    mean = moments.mean.reshape(len(moments.mean), -1)
-    spread = np.sqrt(moments.variance).reshape(mean.shape)
-    low, high = moments.interval(1 - error) if error else (0, 0)
-    return np.hstack([-mean - low * spread, mean + high * spread])
-
-
-def _trace(candidates: Candidates, target: lf.Target, error: float) -> None:
-    """Climb toward each limit. A long target shares its extremes, so a sample of them may do."""
-
-    def limits_on_candidates() -> Array:
-        return _limits(TargetTable(target, candidates.evaluation, candidates.kept).moments, error)
-
-    def gain(points: Array, evaluation: lf.Evaluation, climbers: Indices) -> Array:
-        chosen = wave[climbers]
-        own = _limits(target.moments(evaluation), error)[np.arange(len(points)), chosen]
-        return np.asarray(4 * (own - reached[chosen]) / spans[chosen])
-
-    if not (candidates.cube.dim and candidates.kept.any()):
-        return
-    Regions(candidates).complete()
-    limits = limits_on_candidates()
-    waiting = np.random.default_rng(0).permutation(limits.shape[1])
-    quiet = 0
-    while len(waiting) and quiet < 2:
-        wave, waiting = waiting[:_WAVE], waiting[_WAVE:]
-        reached, spans = limits.max(axis=0), np.ptp(limits, axis=0) + 1e-300
-        starts = candidates.points[candidates.kept][limits[:, wave].argmax(axis=0)]
-        candidates.push(gain, starts)
-        limits = limits_on_candidates()
-        widths = np.tile(np.add(*np.split(reached, 2)), 2)
-        quiet = quiet + 1 if (limits.max(axis=0) - reached <= _SETTLED * widths).all() else 0
+    """By the indices that have a confidence level, or else by the likelihood."""
+    tests = [index for index in indices if index.at_confidence(level) is not None] or [Likelihood()]
+    return Procedure(model, uncertainty, tests, level, search).band(y, target)

@@ -13,8 +13,9 @@ import numpy as np
 import leastfav as lf
 from leastfav import Array, toolkit
 from leastfav_conformity.indices import edf
+from leastfav_conformity.intervals.results import Band
 from leastfav_conformity.plots.surface import DEPTH, Surface, surface
-from leastfav_conformity.results import Band, ConformityEstimate, KeptRegion, LeastFavorable
+from leastfav_conformity.results import ConformityEstimate, KeptRegion, LeastFavorable
 
 _PRIOR, _POSTERIOR = "least favorable prior", "its posterior"
 _LEVELS = [-DEPTH, -6, -4, -3, -2, -1, -0.5, 0]

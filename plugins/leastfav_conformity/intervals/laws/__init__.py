@@ -1,0 +1,1 @@
+"""The law of the likelihood ratio: exact, by a formula that checks allow, or simulated."""

@@ -1,0 +1,195 @@
+"""The law of the likelihood ratio under a hypothesis, by simulating at its best fit."""
+
+import math
+from collections.abc import Callable
+from typing import Any
+
+import attrs
+import numpy as np
+
+from leastfav import Array
+from leastfav_conformity.intervals.profiling.maximum import Maximum
+from leastfav_conformity.intervals.profiling.objectives import Squares, in_chunks
+from leastfav_conformity.intervals.profiling.refits import Null, Refits
+from leastfav_conformity.solver.cuts import Indices
+
+_FIRST, _MOST = 199, 9999
+"""The number of samples that decides a clear case, and the most for any test."""
+
+_TIE = 2e-3  # the accuracy of the refits
+_MAX_ROUNDS = 12
+
+
+def sample_count(confidence: float, cost: float) -> int:
+    """Enough for 50 samples beyond the cutoff, or for 20 where each one's ``cost`` is high."""
+    beyond = min(max(60_000 / cost, 20), 50)
+    return min(max(round(round(beyond) / (1 - confidence)) - 1, 2 * _FIRST + 1), _MOST)
+
+
+@attrs.define(eq=False)
+class Simulation:
+    """Every test draws the same random numbers, so that cutoffs vary smoothly."""
+
+    maximum: Maximum
+    confidence: float
+    refits: Refits = attrs.field(init=False)
+    count: int = attrs.field(init=False)
+
+    def __attrs_post_init__(self) -> None:
+        objective, dim = self.maximum.objective, self.maximum.coordinates.dim
+        each = 1 + dim if isinstance(objective, Squares) else 1 + dim + dim**2
+        self.refits = Refits(self.maximum)
+        self.count = sample_count(self.confidence, self.maximum.evaluation.y.size * each)
+
+    def p_value(self, null: Null, ratio: float) -> float:
+        ratios = self.ratios(null, _FIRST)
+        if not clearly_passes(ratios, ratio, self.confidence):
+            ratios = np.append(ratios, self.ratios(null, self.count - _FIRST))
+        return float(1 + (ratios >= ratio - _TIE).sum()) / (1 + len(ratios))
+
+    def ratios(self, null: Null, count: int) -> Array:
+        """Of ``count`` samples, which are independent of those for any other count."""
+        rng = np.random.default_rng([self.maximum.seed, count])
+        objective = self.maximum.objective
+
+        def refitted(rows: slice) -> tuple[Array]:
+            size = len(range(count)[rows])
+            if isinstance(objective, Squares):
+                samples = objective.with_noise(null.point, _stratified(null, size, rng))
+            else:
+                samples = objective.draw(null.point, size, rng)
+            repeats: Any = slice(None)
+            if samples[0].size <= 32 and is_whole(samples):
+                samples, repeats = np.unique(samples, axis=0, return_inverse=True)
+            stack = attrs.evolve(objective, samples=samples)
+            held = self.refits.best(stack, null.point, null).values
+            free = self.refits.best(stack, null.point, None).values
+            # A sample that its own law calls impossible counts in favour of the hypothesis.
+            return (
+                np.nan_to_num(2 * np.maximum(free - held, 0), nan=np.inf, posinf=np.inf)[repeats],
+            )
+
+        cells = self.maximum.evaluation.y.size + self.maximum.coordinates.dim**2
+        return in_chunks(refitted, count, cells // 16)[0]
+
+
+def is_affordable(confidence: float) -> bool:
+    """Whether the most samples that a test may have leave a few beyond its cutoff."""
+    return (1 - confidence) * (_MOST + 1) > 4.99
+
+
+def is_whole(samples: Array) -> bool:
+    return not (np.mod(samples, 1) > 0).any()
+
+
+def clearly_passes(ratios: Array, ratio: float, confidence: float) -> bool:
+    """Whether the p-value is five standard errors above the level, so that sampling may stop."""
+    error = math.sqrt(confidence * (1 - confidence) / len(ratios))
+    return bool(np.mean(ratios >= ratio - _TIE) > 1 - confidence + 5 * error)
+
+
+def quantile(ratios: Array, confidence: float) -> float:
+    """The largest ratio whose p-value exceeds 1 − ``confidence``."""
+    rank = math.ceil(round(confidence * (len(ratios) + 1), 9))
+    return float(np.sort(ratios)[rank - 1]) if rank <= len(ratios) else math.inf
+
+
+def settle(
+    cutoffs: Array,
+    locate: Callable[[Indices, Array], tuple[Array, Any]],
+    ratios: Callable[[int, Array, int], Array],
+    confidence: float,
+    count: int,
+    *,
+    largest_only: bool = False,
+) -> Array:
+    """For each limit, the cutoff that equals the simulated quantile at the limit that it gives.
+
+    Args:
+        cutoffs: The first guesses.
+        locate: From limits' numbers and cutoffs, to their points and whether each is on an edge.
+        ratios: From a limit's number, its point and a count, to so many simulated ratios.
+        largest_only: Whether only the largest cutoff matters.
+    """
+    cutoffs, who = cutoffs.copy(), np.arange(len(cutoffs))
+    passed, failed = np.zeros(len(who)), np.full(len(who), np.inf)
+    for attempt in range(_MAX_ROUNDS):
+        unsettled = []
+        for row, point, on_edge in zip(who, *locate(who, cutoffs[who]), strict=True):
+            tried, drawn = cutoffs[row], ratios(row, point, _FIRST)
+            if rough := attempt == 0 or (
+                on_edge is not None and clearly_passes(drawn, on_edge, confidence)
+            ):
+                found = min(quantile(drawn, confidence), drawn.max())
+            else:
+                drawn = np.append(drawn, ratios(row, point, count - _FIRST))
+                found = quantile(drawn, confidence)
+            is_atom = np.mean(np.abs(drawn - found) <= _TIE) > 0.015
+            cutoffs[row] = found = min(max(found + _TIE, 0.01), 1e4)
+            if on_edge is not None and found >= on_edge:
+                if not rough or clearly_passes(drawn, on_edge, confidence):
+                    continue
+            elif not rough and not is_atom and abs(found - tried) < 0.2 * tried:
+                continue
+            elif not rough:
+                # The ratio of discrete data has atoms, among which the outermost pass is bisected.
+                (passed if found >= tried else failed)[row] = tried
+                if failed[row] < 1.03 * passed[row]:
+                    cutoffs[row] = failed[row]
+                    continue
+                if is_atom and found >= tried:
+                    cutoffs[row] = max(found, 1.25 * tried)
+                if not passed[row] < cutoffs[row] < failed[row] or (
+                    attempt > 3 and failed[row] < np.inf
+                ):
+                    cutoffs[row] = (passed[row] + failed[row]) / 2
+            unsettled.append(row)
+        who = np.array(unsettled, dtype=int)
+        if largest_only and attempt == 0:
+            who = who[np.argsort(-cutoffs[who], kind="stable")[:2]]
+            cutoffs[np.setdiff1d(unsettled, who)] = 0
+        if not len(who):
+            break
+    return cutoffs
+
+
+def _stratified(null: Null, count: int, rng: np.random.Generator) -> Array:
+    """Gaussian noise for which the test of the linearised model has exactly its law.
+
+    That leaves to chance only what the model's curvature adds, and so most of the error goes.
+    """
+    from scipy.special import chdtri, ndtri, stdtrit
+
+    maximum = null.quantities.maximum
+    objective, axes = maximum.objective, maximum.objective.mean_axes
+    noise = rng.standard_normal((count, objective.count))
+    slopes = objective.slopes(null.point[None])[1][0] * objective.widths[axes, None]
+    if len(null.which) > 1 or not np.isfinite(slopes).all():
+        return noise
+    basis, sizes, turn = np.linalg.svd(slopes.T, full_matrices=False)
+    rank = int((sizes > 1e-7 * sizes.max(initial=0)).sum())
+    basis, degrees = basis[:, :rank], objective.count - rank
+    wanted = null.quantities.slopes(null.point[None], null.which)[1][0] * objective.widths
+    tested = basis @ (turn[:rank] @ wanted[axes] / sizes[:rank])
+    rest = noise - noise @ basis @ basis.T
+    sizes, strata = (
+        np.linalg.norm(rest, axis=1),
+        (rng.permutation(count) + rng.random(count)) / count,
+    )
+    if degrees < 1:
+        return noise
+    if not np.linalg.norm(tested) > 0:
+        return np.asarray(noise + rest * (np.sqrt(chdtri(degrees, strata)) / sizes - 1)[:, None])
+    tested /= np.linalg.norm(tested)
+    along, new_sizes = noise @ tested, sizes
+    if maximum.scale_axis is None:
+        new_along = ndtri(strata)
+    else:
+        angles, radii = (
+            np.arctan(stdtrit(degrees, strata) / math.sqrt(degrees)),
+            np.hypot(along, sizes),
+        )
+        new_along, new_sizes = radii * np.sin(angles), radii * np.cos(angles)
+    return np.asarray(
+        noise + np.outer(new_along - along, tested) + rest * (new_sizes / sizes - 1)[:, None]
+    )

@@ -1,0 +1,1 @@
+"""Local fits, many at once: the best fit, profiles, and the refits of simulated samples."""
