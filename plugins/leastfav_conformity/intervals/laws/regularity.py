@@ -59,7 +59,7 @@ def regular_axes(maximum: Maximum, standard: Standard) -> Mask:
     )
     regular = regular and bool(((ends[0] <= close) & (close <= ends[1])).all())
     # A likelihood that is a parabola all the way is that of Gaussian means, however few the data.
-    is_parabola = regular and np.abs(stretch - 1).max() < 0.01 and _is_independent(maximum)
+    is_parabola = (np.abs(stretch - 1) < np.where(near, 2e-3, 0.2)).all() and _is_independent(maximum)
     if regular and not (isinstance(objective, Squares) or is_parabola):
         is_even = _has_few_counts(maximum, standard) is None
         is_even |= np.abs(stretch[near] - 1).max() <= standard.skewness
