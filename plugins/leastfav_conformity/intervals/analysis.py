@@ -88,7 +88,7 @@ class Analysis:
         survey, maximum = self.maximum.evaluation, self.maximum
         if not isinstance(survey, toolkit.Survey):
             record = SearchRecord(nodes=0, evaluations=0, proved=True)
-            return self._finished(*self._target_limits(), record, self._only_region())
+            return self._finished(*self.target_limits(), record, self._only_region())
         is_regular = set(self.test.methods) == {"formula"}
         if (
             is_regular
@@ -103,13 +103,13 @@ class Analysis:
             )
             if self.columns:
                 return self._finished(
-                    *self._target_limits(tolerance), record, self._only_region(tolerance)
+                    *self.target_limits(tolerance), record, self._only_region(tolerance)
                 )
             return self._finished(*self._proved_target(record), self._only_region(tolerance))
 
         widest = max(self.cutoffs[1].max(), self.test.cutoff)
         tests = [Likelihood(log_level=self.level(widest), pointwise=True)]
-        self._target_limits()
+        self.target_limits()
         known = maximum.points[maximum.ratios <= widest]
         proposed = maximum.coordinates.nodes(known[[*known.argmin(axis=0), *known.argmax(axis=0)]])
         found = limits(survey, tests, proposed=proposed)
@@ -150,7 +150,7 @@ class Analysis:
         nodes[:, tight] = np.nextafter(nodes, _SIGNS * np.inf).clip(space.low, space.high)[:, tight]
         return nodes, on_edge
 
-    def _target_limits(self, tolerance: float = 0.0) -> tuple[Array, Mask]:
+    def target_limits(self, tolerance: float = 0.0) -> tuple[Array, Mask]:
         if self.columns:
             ends, on_edge = self._parameter_limits(self.cutoffs[0], tolerance)
             return ends[:, self.columns], on_edge[:, self.columns]
@@ -183,7 +183,7 @@ class Analysis:
         obstacle = record.obstacle or "its budget ran out"
 
         def widened(tolerance: float) -> tuple[Array, Mask]:
-            ends, on_edge = self._target_limits(tolerance)
+            ends, on_edge = self.target_limits(tolerance)
             pads = (
                 0
                 if self.columns

@@ -6,6 +6,7 @@ import numpy as np
 
 import leastfav as lf
 from leastfav import Array
+from leastfav_conformity.intervals.profiling.maximum import least_squares
 from leastfav_conformity.intervals.results import FitCheck
 
 _FEWEST = 8
@@ -39,7 +40,8 @@ def check_fit(evaluation: lf.Evaluation, fitted: int) -> FitCheck | None:
     squares = float(scores @ scores)
     tests = {}
     if abs(squares / count - 1) > 1e-6:  # a fitted scale makes it 1
-        tests["the residuals are larger than the model allows"] = chdtrc(count - fitted, squares)
+        degrees = count - fitted * (least_squares(evaluation) is not None)
+        tests["the residuals are larger than the model allows"] = chdtrc(degrees, squares)
     standard = (scores - scores.mean()) / scores.std(ddof=1)
     if count >= _FEWEST:
         # Anderson and Darling's distance, whose law hardly depends on what else was fitted.

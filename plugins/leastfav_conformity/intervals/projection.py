@@ -75,6 +75,10 @@ def with_indices(
     sides = slice(entries.size), slice(-entries.size, None)
     ends = np.array([found.lower[sides[0]], found.upper[sides[1]]])
     on_edge = np.array([found.lower_on_edge[sides[0]], found.upper_on_edge[sides[1]]])
+    if has_likelihood:  # each limit has a cutoff of its own, which may be the narrower
+        own, own_on_edge = analysis.target_limits()
+        inner = (own - ends) * [[1], [-1]] > 0
+        ends, on_edge = np.where(inner, own, ends), np.where(inner, own_on_edge, on_edge)
     best = survey.at(found.regions[0].best[None, survey.cube.order])
     value, errors = target.moments(best).mean.ravel(), analysis.profiles.standard_errors()
     pieces = None if hidden else found.pieces

@@ -91,7 +91,8 @@ class Band(lf.Estimate):
         if np.isinf(self.value).any():
             facts["inf"] = "the data are separated: the likelihood rises for ever in that direction"
         if self.search is not None:
-            facts["search"] = str(self.search)
+            has_one_peak = self.search.proved and not self.search.evaluations
+            facts["search"] = "proved: the likelihood has one peak" if has_one_peak else self.search
         return facts
 
     @property
@@ -193,7 +194,8 @@ class FitEstimate(Band):
     def _ends(self, place: int) -> tuple[str, list[list[str]]]:
         """The best fit and each piece's ends, to three digits of the narrowest, rounded outward."""
         pieces, value = np.array(self.interval_at(place)), self.value.flat[place]
-        gaps = np.abs([*np.ptp(pieces, axis=1), *(pieces.ravel() - value)])
+        with np.errstate(invalid="ignore"):
+            gaps = np.abs([*np.ptp(pieces, axis=1), *(pieces.ravel() - value)])
         gaps = gaps[(gaps > 0) & (gaps < np.inf)]
         width = min(gaps.max(), np.ptp(pieces, axis=1).min() or np.inf) if len(gaps) else 0
         ends = [

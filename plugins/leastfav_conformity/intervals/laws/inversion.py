@@ -28,6 +28,7 @@ from leastfav_conformity.intervals.profiling.refits import Null
 from leastfav_conformity.solver.cuts import Indices
 
 _MAX_SIMULATED, _MAX_CORRECTED = 6, 64  # entries of a target
+_CLOSED = {"exact", "formula"}
 
 
 @attrs.frozen(eq=False, slots=False)
@@ -60,6 +61,9 @@ class ProfileTest:
         for method in set(self.methods) - {"exact"}:
             if len(which := np.array([a for a in axes if self.methods[a] == method], dtype=int)):
                 cutoffs[:, which] = self._cutoffs(Quantities(self.maximum), which, method)
+        if (scale := self.maximum.scale_axis) is not None and self.methods[scale] in _CLOSED:
+            logs = formulas.scale_limits(self.maximum, self.confidence) - self.maximum.point[scale]
+            cutoffs[:, scale] = self.maximum.count * (2 * logs + np.expm1(-2 * logs))
         return cutoffs
 
     def parameter_limits(self, cutoffs: Array) -> Limits:
@@ -69,7 +73,7 @@ class ProfileTest:
         moves = maximum.covariance[which] / np.sqrt(np.diag(maximum.covariance))[which, None]
         points = maximum.point + (signs * maximum.root(self.cutoff))[:, None] * moves
         closed = np.array(self.methods)[which] == "exact"
-        if scale is not None and self.methods[scale] in ("exact", "formula"):
+        if scale is not None and self.methods[scale] in _CLOSED:
             closed |= which == scale
             points[which == scale] = maximum.point
             points[which == scale, scale] = formulas.scale_limits(maximum, self.confidence)
@@ -84,13 +88,16 @@ class ProfileTest:
         return limits
 
     def target_method(self, profiles: TargetProfiles) -> str:
-        if irregular := set(self.methods) - {"exact", "formula"}:
+        if irregular := set(self.methods) - _CLOSED:
             return irregular.pop()
         if "exact" in self.methods and profiles.linear_errors is not None:
             return "exact"
         if self.calibration == "formula" or profiles.is_hidden:
             return "formula"
-        which = _spaced(profiles.entries.size, _MAX_SIMULATED)
+        which, scale = _spaced(profiles.entries.size, _MAX_SIMULATED), self.maximum.scale_axis
+        holds = profiles.quantities.hold(which[:, None], 0.0 * which[:, None])
+        if scale is not None and holds.fixed[:, scale].any():  # Student's law is for the mean
+            return self._fallback
         return "formula" if opposed(profiles.quantities, which, self.cutoff) else self._fallback
 
     def target_cutoffs(self, profiles: TargetProfiles, method: str) -> Array:
@@ -113,7 +120,7 @@ class ProfileTest:
 
         maximum = self.maximum
         is_scale = quantities.table is None and maximum.scale_axis in which
-        if is_scale and len(which) == 1 and method in ("exact", "formula"):
+        if is_scale and len(which) == 1 and method in _CLOSED:
             return formulas.scale_p_value(maximum, values[0])
         null, ratio = self._best_under(quantities, which, values, thorough=method != "exact")
         if ratio == math.inf:

@@ -59,7 +59,9 @@ def regular_axes(maximum: Maximum, standard: Standard) -> Mask:
     )
     regular = regular and bool(((ends[0] <= close) & (close <= ends[1])).all())
     # A likelihood that is a parabola all the way is that of Gaussian means, however few the data.
-    is_parabola = (np.abs(stretch - 1) < np.where(near, 2e-3, 0.2)).all() and _is_independent(maximum)
+    is_parabola = (np.abs(stretch - 1) < np.where(near, 2e-3, 0.2)).all() and _is_independent(
+        maximum
+    )
     if regular and not (isinstance(objective, Squares) or is_parabola):
         is_even = _has_few_counts(maximum, standard) is None
         is_even |= np.abs(stretch[near] - 1).max() <= standard.skewness
@@ -108,17 +110,14 @@ def _natural_axes(maximum: Maximum, standard: Standard) -> Mask:
     limits = trace(Quantities(maximum), which, signs, cutoffs, tol=1e-4)
     foretold = np.sqrt(np.diag(maximum.covariance))[which] * maximum.root(limits.ratios)
     lower, upper = (np.abs(limits.values - maximum.point[which]) / foretold).reshape(2, -1)
-    # Many other parameters smooth the atoms of a count's law, which are what r* ignores.
-    allowed = standard.skewness * min(1 + (dim - 1) / 4, 5)
-    regular = (np.abs(upper - lower) / 2 <= allowed) & (
-        np.abs((upper + lower) / 2 - 1) <= allowed / 12
-    )
+    # Other parameters smooth the atoms of a count's law, which are what r* ignores.
+    skewness, excess = (standard.skewness, standard.skewness / 12) if dim < 3 else (0.25, 0.06)
+    regular = (np.abs(upper - lower) / 2 <= skewness) & (np.abs((upper + lower) / 2 - 1) <= excess)
     inside = (
         (maximum.coordinates.lower < maximum.point) & (maximum.point < maximum.coordinates.upper)
     ).all()
-    return np.asarray(
-        regular & inside & (not is_whole(y) or np.nansum(np.abs(y)) >= 5 * standard.events)
-    )
+    is_enough = dim >= 3 or not is_whole(y) or np.nansum(np.abs(y)) >= 5 * standard.events
+    return np.asarray(regular & inside & is_enough)
 
 
 def _has_few_counts(maximum: Maximum, standard: Standard) -> bool | None:

@@ -124,7 +124,7 @@ def settle(
             else:
                 drawn = np.append(drawn, ratios(row, point, count - _FIRST))
                 found = quantile(drawn, confidence)
-            is_atom = np.mean(np.abs(drawn - found) <= _TIE) > 0.015
+            is_atom = np.mean(np.abs(drawn - found) <= _TIE) > (1 - confidence) / 2
             cutoffs[row] = found = min(max(found + _TIE, 0.01), 1e4)
             if on_edge is not None and found >= on_edge:
                 if not rough or clearly_passes(drawn, on_edge, confidence):
