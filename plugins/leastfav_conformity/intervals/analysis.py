@@ -19,7 +19,8 @@ from leastfav_conformity.problem import columns_of
 from leastfav_conformity.results import KeptRegion, SearchRecord
 
 _SIGNS = np.array([[-1.0], [1.0]])
-_TOLERANCES = 1e-3, 1e-2  # of an interval's width, which the proof adds to each end
+# The shares of an interval's width that a proof may add to each end, and the boxes allowed each.
+_TOLERANCES = {2e-4: 1000.0, 1e-2: np.inf}
 _MAX_MISSES = 40
 
 
@@ -173,7 +174,9 @@ class Analysis:
 
         def attempt(tolerance: float) -> Any:
             ends = self._parameter_limits(cutoffs, tolerance)[0]
-            return self._within(ends, cutoffs, wanted, self.maximum.evaluation.proof.within)  # type: ignore[attr-defined]
+            return self._within(
+                ends, cutoffs, wanted, self.maximum.evaluation.proof.within, tolerance
+            )  # type: ignore[attr-defined]
 
         return self._prove(attempt, misses)
 
@@ -192,11 +195,11 @@ class Analysis:
             return ends + pads, on_edge
 
         def attempt(tolerance: float) -> Any:
-            def claim(level: float, lower: Array, upper: Array) -> Any:
-                return proof.target_within(level, self.target.part, lower, upper)  # type: ignore[attr-defined]
+            def claim(level: float, lower: Array, upper: Array, boxes: float) -> Any:
+                return proof.target_within(level, self.target.part, lower, upper, boxes=boxes)  # type: ignore[attr-defined]
 
             ends = widened(tolerance)[0]
-            return self._within(ends, self.cutoffs[1], np.isfinite(ends), claim)
+            return self._within(ends, self.cutoffs[1], np.isfinite(ends), claim, tolerance)
 
         if record.proved and proof is not None:
             if self.columns:
@@ -208,11 +211,14 @@ class Analysis:
         changes = {"proved": tolerance > 0, "obstacle": "" if tolerance else obstacle}
         return *widened(tolerance), attrs.evolve(record, tolerance=tolerance, **changes)
 
-    def _within(self, ends: Array, cutoffs: Array, wanted: Mask, claim: Any) -> Any:
+    def _within(
+        self, ends: Array, cutoffs: Array, wanted: Mask, claim: Any, tolerance: float
+    ) -> Any:
         """The first verdict that fails, if any. The lowest level goes first, as the proof asks."""
         for cutoff in np.unique(cutoffs[wanted])[::-1]:
             lower, upper = np.where(wanted & (cutoffs == cutoff), ends, _SIGNS * np.inf)
-            if not (verdict := claim(self.level(cutoff), lower, upper)).proved:
+            verdict = claim(self.level(cutoff), lower, upper, boxes=_TOLERANCES[tolerance])
+            if not verdict.proved:
                 return verdict
         return None
 

@@ -198,6 +198,7 @@ class FitEstimate(Band):
             gaps = np.abs([*np.ptp(pieces, axis=1), *(pieces.ravel() - value)])
         gaps = gaps[(gaps > 0) & (gaps < np.inf)]
         width = min(gaps.max(), np.ptp(pieces, axis=1).min() or np.inf) if len(gaps) else 0
+        width = np.inf if np.isinf(value) else width
         ends = [
             [_rounded(low, width, math.floor), _rounded(high, width, math.ceil)]
             for low, high in pieces

@@ -2,7 +2,6 @@
 
 import math
 from functools import cached_property
-from typing import Any
 
 import attrs
 import numpy as np
@@ -187,10 +186,9 @@ class ProfileTest:
         which, signs = both_sides(chosen)
         cutoffs = np.full(len(which), self._markov_cutoff if method == "markov" else self.cutoff)
 
-        def locate(rows: Indices, tried: Array) -> tuple[Array, list[Any]]:
+        def locate(rows: Indices, tried: Array) -> tuple[Array, Array, Mask]:
             found = self._traced_globally(quantities, which[rows], signs[rows], tried)
-            ends = zip(found.ratios, found.on_edge, strict=True)
-            return found.points, [ratio if on_edge else None for ratio, on_edge in ends]
+            return found.points, self.maximum.ratios_at(found.points), found.on_edge
 
         def ratios(row: int, point: Array, count: int) -> Array:
             return self._simulation.ratios(Null.at(quantities, which[[row]], point), count)
@@ -210,7 +208,7 @@ class ProfileTest:
     ) -> Limits:
         """`trace`, taken up again wherever another hill is higher at a limit."""
         maximum, refits = self.maximum, self._simulation.refits
-        limits, rows = trace(quantities, which, signs, cutoffs, tol=1e-3), np.arange(len(which))
+        limits, rows = trace(quantities, which, signs, cutoffs, tol=1e-4), np.arange(len(which))
         for _ in range(4 * (len(maximum.rivals) > 0)):
             rows = rows[~limits.on_edge[rows]]
             nulls = [Null.at(quantities, which[[row]], limits.points[row]) for row in rows]
@@ -221,7 +219,7 @@ class ProfileTest:
             maximum.add(np.vstack([fit.points for fit in fits])[higher], ratios[higher])
             rows = rows[higher]
             limits.replace_rows(
-                rows, trace(quantities, which[rows], signs[rows], cutoffs[rows], tol=1e-3)
+                rows, trace(quantities, which[rows], signs[rows], cutoffs[rows], tol=1e-4)
             )
         return limits
 

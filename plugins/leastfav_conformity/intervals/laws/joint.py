@@ -47,16 +47,12 @@ def simulated_cutoff(evaluation: lf.Evaluation, confidence: float, first: float)
     quantities, (which, signs) = Quantities(maximum), both_sides(np.arange(dim))
     on_nodes = not _has_interior(evaluation)
 
-    def locate(rows: Indices, cutoffs: Array) -> tuple[Array, list[Any]]:
+    def locate(rows: Indices, cutoffs: Array) -> tuple[Array, Array, toolkit.Mask]:
         if on_nodes:
-            points = quantities.outermost(which[rows], signs[rows], cutoffs)[0]
-            return points, [None] * len(rows)
-        found = trace(quantities, which[rows], signs[rows], cutoffs, tol=1e-2)
+            return *quantities.outermost(which[rows], signs[rows], cutoffs), rows < 0
+        found = trace(quantities, which[rows], signs[rows], cutoffs, tol=1e-4)
         # Other parameters can still move along an edge, so a limit there is not final.
-        return found.points, [
-            ratio if edge and dim == 1 else None
-            for ratio, edge in zip(found.ratios, found.on_edge, strict=True)
-        ]
+        return found.points, maximum.ratios_at(found.points), found.on_edge & (dim == 1)
 
     def ratios(_: int, point: Array, count: int) -> Array:
         if on_nodes:

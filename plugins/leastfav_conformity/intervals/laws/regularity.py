@@ -49,7 +49,8 @@ def regular_axes(maximum: Maximum, standard: Standard) -> Mask:
         return np.ones(dim, dtype=bool)
     cutoffs = np.where(near, student_cutoff(maximum, 0.95), FAR)
     cutoffs = np.maximum(cutoffs, np.where(near, 0, 2 * cutoffs[0]))
-    limits = trace(Quantities(maximum), which, signs, cutoffs, tol=np.where(near, 1e-5, 0.1))
+    starts, tol = (np.tile(maximum.point, (len(which), 1)), 0 * cutoffs), np.where(near, 1e-5, 0.03)
+    limits = trace(Quantities(maximum), which, signs, cutoffs, tol=tol, starts=starts)
     stretch = _stretch(maximum, which, limits)
     regular = not (stretch > _MAX_STRETCH).any() and not (stretch < 1 / _MAX_STRETCH).any()
     # A point that the search found near the top but beyond those limits lies on another hill.

@@ -8,6 +8,7 @@ import attrs
 import numpy as np
 
 from leastfav import Array
+from leastfav.toolkit import Mask
 from leastfav_conformity.intervals.profiling.maximum import Maximum
 from leastfav_conformity.intervals.profiling.objectives import Squares, in_chunks
 from leastfav_conformity.intervals.profiling.refits import Null, Refits
@@ -17,6 +18,7 @@ _FIRST, _MOST = 199, 9999
 """The number of samples that decides a clear case, and the most for any test."""
 
 _TIE = 2e-3  # the accuracy of the refits
+_NEAR = 0.15  # a cutoff that moves its limit so little would hardly change there
 _MAX_ROUNDS = 12
 
 
@@ -39,11 +41,11 @@ class Simulation:
         objective, dim = self.maximum.objective, self.maximum.coordinates.dim
         each = 1 + dim if isinstance(objective, Squares) else 1 + dim + dim**2
         self.refits = Refits(self.maximum)
-        self.count = sample_count(self.confidence, self.maximum.evaluation.y.size * each)
+        self.count = sample_count(self.confidence, self.maximum.count * each)
 
     def p_value(self, null: Null, ratio: float) -> float:
         ratios = self.ratios(null, _FIRST)
-        if not clearly_passes(ratios, ratio, self.confidence):
+        if not _clearly_passes(ratios, ratio, self.confidence):
             ratios = np.append(ratios, self.ratios(null, self.count - _FIRST))
         return float(1 + (ratios >= ratio - _TIE).sum()) / (1 + len(ratios))
 
@@ -59,11 +61,12 @@ class Simulation:
             else:
                 samples = objective.draw(null.point, size, rng)
             repeats: Any = slice(None)
-            if samples[0].size <= 32 and is_whole(samples):
+            tol = _TIE / 10 if is_whole(samples) else 1e-2  # ties must be seen as ties
+            if samples[0].size <= 32 and tol < _TIE:
                 samples, repeats = np.unique(samples, axis=0, return_inverse=True)
             stack = attrs.evolve(objective, samples=samples)
-            held = self.refits.best(stack, null.point, null).values
-            free = self.refits.best(stack, null.point, None).values
+            held = self.refits.best(stack, null.point, null, tol).values
+            free = self.refits.best(stack, null.point, None, tol).values
             # A sample that its own law calls impossible counts in favour of the hypothesis.
             return (
                 np.nan_to_num(2 * np.maximum(free - held, 0), nan=np.inf, posinf=np.inf)[repeats],
@@ -82,21 +85,15 @@ def is_whole(samples: Array) -> bool:
     return not (np.mod(samples, 1) > 0).any()
 
 
-def clearly_passes(ratios: Array, ratio: float, confidence: float) -> bool:
+def _clearly_passes(ratios: Array, ratio: float, confidence: float) -> bool:
     """Whether the p-value is five standard errors above the level, so that sampling may stop."""
     error = math.sqrt(confidence * (1 - confidence) / len(ratios))
     return bool(np.mean(ratios >= ratio - _TIE) > 1 - confidence + 5 * error)
 
 
-def quantile(ratios: Array, confidence: float) -> float:
-    """The largest ratio whose p-value exceeds 1 − ``confidence``."""
-    rank = math.ceil(round(confidence * (len(ratios) + 1), 9))
-    return float(np.sort(ratios)[rank - 1]) if rank <= len(ratios) else math.inf
-
-
 def settle(
     cutoffs: Array,
-    locate: Callable[[Indices, Array], tuple[Array, Any]],
+    locate: Callable[[Indices, Array], tuple[Array, Array, Mask]],
     ratios: Callable[[int, Array, int], Array],
     confidence: float,
     count: int,
@@ -107,7 +104,8 @@ def settle(
 
     Args:
         cutoffs: The first guesses.
-        locate: From limits' numbers and cutoffs, to their points and whether each is on an edge.
+        locate: From limits' numbers and cutoffs to their points, the ratios there, and whether
+            each is on an edge.
         ratios: From a limit's number, its point and a count, to so many simulated ratios.
         largest_only: Whether only the largest cutoff matters.
     """
@@ -115,37 +113,33 @@ def settle(
     passed, failed = np.zeros(len(who)), np.full(len(who), np.inf)
     for attempt in range(_MAX_ROUNDS):
         unsettled = []
-        for row, point, on_edge in zip(who, *locate(who, cutoffs[who]), strict=True):
+        for row, point, observed, on_edge in zip(who, *locate(who, cutoffs[who]), strict=True):
             tried, drawn = cutoffs[row], ratios(row, point, _FIRST)
-            if rough := attempt == 0 or (
-                on_edge is not None and clearly_passes(drawn, on_edge, confidence)
-            ):
-                found = min(quantile(drawn, confidence), drawn.max())
-            else:
+            is_clear = on_edge and _clearly_passes(drawn, observed, confidence)
+            if attempt and not is_clear:
                 drawn = np.append(drawn, ratios(row, point, count - _FIRST))
-                found = quantile(drawn, confidence)
-            is_atom = np.mean(np.abs(drawn - found) <= _TIE) > (1 - confidence) / 2
-            cutoffs[row] = found = min(max(found + _TIE, 0.01), 1e4)
-            if on_edge is not None and found >= on_edge:
-                if not rough or clearly_passes(drawn, on_edge, confidence):
-                    continue
-            elif not rough and not is_atom and abs(found - tried) < 0.2 * tried:
+            rank = min(math.ceil(round(confidence * (len(drawn) + 1), 9)), len(drawn))
+            found = min(max(np.sort(drawn)[rank - 1] + _TIE, 0.01), 1e4)
+            is_atom = np.mean(np.abs(drawn + _TIE - found) <= _TIE) > (1 - confidence) / 4
+            cutoffs[row], passes = found, found >= (observed if is_atom or on_edge else tried)
+            excess = np.mean(drawn >= tried) / (1 - confidence)
+            is_near = not is_atom and abs(found - tried) < _NEAR * tried and 0.6 < excess < 1.45
+            if is_clear or (attempt and ((on_edge and passes) or is_near)):
                 continue
-            elif not rough:
+            if attempt:
                 # The ratio of discrete data has atoms, among which the outermost pass is bisected.
-                (passed if found >= tried else failed)[row] = tried
+                (passed if passes else failed)[row] = tried
                 if failed[row] < 1.03 * passed[row]:
                     cutoffs[row] = failed[row]
                     continue
-                if is_atom and found >= tried:
-                    cutoffs[row] = max(found, 1.25 * tried)
-                if not passed[row] < cutoffs[row] < failed[row] or (
-                    attempt > 3 and failed[row] < np.inf
-                ):
-                    cutoffs[row] = (passed[row] + failed[row]) / 2
+                if passes:
+                    cutoffs[row] = max(found, (1.25 if is_atom else 1.1) * tried)
+                is_slow = attempt > 3 and failed[row] < np.inf
+                if is_slow or not passed[row] < cutoffs[row] < failed[row]:
+                    cutoffs[row] = (passed[row] + min(failed[row], 2 * tried)) / 2
             unsettled.append(row)
         who = np.array(unsettled, dtype=int)
-        if largest_only and attempt == 0:
+        if largest_only and not attempt:
             who = who[np.argsort(-cutoffs[who], kind="stable")[:2]]
             cutoffs[np.setdiff1d(unsettled, who)] = 0
         if not len(who):

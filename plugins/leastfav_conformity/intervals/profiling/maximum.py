@@ -86,6 +86,9 @@ class Maximum:
             ratios = self.count * np.expm1(np.minimum(ratios / self.count, 600))
         return np.asarray(np.sqrt(ratios))
 
+    def ratios_at(self, points: Array) -> Array:
+        return np.asarray(2 * (self.value - self.objective.values(points[None], _ONE)[0]))
+
     def add(self, points: Array, ratios: Array) -> None:
         self.points = np.vstack([self.points, points])
         self.ratios = np.append(self.ratios, ratios)
