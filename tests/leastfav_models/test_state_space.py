@@ -1,4 +1,5 @@
 import os
+import signal
 import subprocess
 import sys
 import warnings
@@ -416,3 +417,23 @@ def test_the_loops_run_without_compilation():
         for off in "10"
     )
     assert_allclose([*map(float, plain.split())], [*map(float, compiled.split())], rtol=1e-10)
+
+
+@pytest.mark.skipif(not hasattr(signal, "setitimer"), reason="there is no timer signal")
+def test_a_signal_stops_a_long_run():
+    model = StateSpace(
+        transition=np.full((60, 60), 0.01),
+        process_std=1,
+        observation=np.ones(60),
+        noise_std=1,
+        initial_cov=1,
+    )
+    y = np.tile([1, np.nan], 500_000)  # minutes of work
+    model.log_likelihood(y[:2], NONE)
+    previous = signal.signal(signal.SIGALRM, signal.default_int_handler)
+    try:
+        signal.setitimer(signal.ITIMER_REAL, 0.3)
+        with pytest.raises(KeyboardInterrupt):
+            model.log_likelihood(y, NONE)
+    finally:
+        signal.signal(signal.SIGALRM, previous)

@@ -118,7 +118,14 @@ class FamilyLaw(Law):
         return np.asarray(possible & np.isfinite(sum(self.values.values())))
 
     def log_density(self, y: lf.Array) -> Any:
-        return self._logs(self.family.density, y)
+        if not self.family.discrete or any(v.shape[-1] > 1 for v in self.values.values()):
+            return self._logs(self.family.density, y)
+        # Counts repeat, and their factorials are costly.
+        distinct, places = np.unique(y, return_inverse=True)
+        logs = self._logs("logpmf", distinct)
+        if y.ndim == 1:
+            return logs[..., places]
+        return np.take_along_axis(logs.reshape(-1, *logs.shape[-2:]), places.reshape(y.shape), 2)
 
     def cdf(self, x: lf.Array) -> Any:
         return np.where(self.possible, self.family.ask("cdf", self.values, x), 0)

@@ -26,7 +26,14 @@ _INFINITY = float("inf")
 
 @entry_point
 def run(
-    y: lf.Array, places: Any, smooth: bool, given: Any, histories: Any, slots: Any, scratch: Any
+    y: lf.Array,
+    places: Any,
+    smooth: bool,
+    given: Any,
+    histories: Any,
+    slots: Any,
+    scratch: Any,
+    halt: Any,
 ) -> None:
     """Write the moments of ``readout`` × state at step t to ``moments[:, places[t]]``.
 
@@ -54,7 +61,7 @@ def run(
                 variance, unknown = _diffuse.reduce(row, terms, variance, known, False)
                 moments[0, place, out] = row[0]
                 moments[1, place, out] = where(unknown, _INFINITY, where(variance < 0, 0, variance))
-            if place == 0:
+            if place == 0 or halt[0]:
                 break
             if not smooth:
                 continue

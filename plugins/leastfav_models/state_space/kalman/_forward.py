@@ -39,6 +39,7 @@ def run(
     slots: Any,
     finals: Any,
     scratch: Any,
+    halt: Any,
 ) -> None:
     """Filter ``y`` (T, k) for each block of nodes; `filtering` describes the tuples.
 
@@ -56,7 +57,7 @@ def run(
         scalar = k == len(state) == len(state_offset) == len(offset) == 1
         total, product = broadcast(0.0), broadcast(1.0)
         t, diffuse = 0, len(loading) > 0
-        while t < steps:
+        while t < steps and not halt[0]:
             slot, steady = min(t, len(covs) - 1), t >= burn and not diffuse
             cov, design = covs[slot], observation[min(t, len(observation) - 1)]
             _join(cov, noise_cov[min(t, len(noise_cov) - 1)], state_cov, design, floors)

@@ -18,6 +18,8 @@ from leastfav_models.state_space.kalman.starts import SplitStart, split_start
 from leastfav_models.state_space.kalman.systems import Dynamics, Systems
 
 _GROUP_CELLS = 500_000
+_LONG_WORK = 50_000_000
+"""Blocks × steps × size³ at which a loop may take some tenths of a second."""
 
 
 class History(NamedTuple):
@@ -126,7 +128,8 @@ class Filtered:
         given = transposed, self.dynamics.observation, readout, self.final.knowledge, moments
         shapes = [1 + d, size], [size, size], [1 + d], [1 + d], [size], [size], [n, n], [n, n]
         scratch = tuple(np.zeros((blocks, *shape, width)) for shape in shapes)
-        _backward.run(self.y, places, smooth, given, tuple(self.history), self.slots, scratch)
+        arguments = self.y, places, smooth, given, tuple(self.history), self.slots, scratch
+        _run(_backward.run, arguments, blocks * len(self.y) * (size + d) ** 3)
         in_order = np.array_equal(places[times], np.arange(count))
         return self._unblock(moments if in_order else moments[:, :, places[times]])
 
@@ -239,8 +242,24 @@ def _filter(
     sizes = [n, n], [n, n], [size], [k], [k], [1 + d], [1 + d]
     scratch = tuple(np.zeros((1, *shape, WIDTH)) for shape in sizes)
     arrays = tuple(dynamics), starts, tuple(history), slots, tuple(final), scratch
-    _forward.run(y, changes, burn, purpose is Purpose.SMOOTHING, *arrays)
+    arguments = y, changes, burn, purpose is Purpose.SMOOTHING, *arrays
+    _run(_forward.run, arguments, blocks * len(y) * (size + d) ** 3)
     return Filtered(y, burn, group, dynamics, history, slots, final)
+
+
+def _run(loop: Any, arguments: tuple[Any, ...], work: int) -> None:
+    """Call a compiled loop. A long one gets a thread, so that this one can hear Ctrl-C."""
+    halt = np.zeros(1, dtype=bool)
+    if work < _LONG_WORK:
+        loop(*arguments, halt)
+        return
+    from concurrent.futures import ThreadPoolExecutor
+
+    with ThreadPoolExecutor(1) as worker:
+        try:
+            worker.submit(loop, *arguments, halt).result()
+        finally:
+            halt[0] = True
 
 
 def _nodes_first(blocked: lf.Array) -> lf.Array:
