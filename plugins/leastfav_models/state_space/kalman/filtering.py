@@ -253,11 +253,14 @@ def _run(loop: Any, arguments: tuple[Any, ...], work: int) -> None:
     if work < _LONG_WORK:
         loop(*arguments, halt)
         return
-    from concurrent.futures import ThreadPoolExecutor
+    from concurrent.futures import ThreadPoolExecutor, wait
 
     with ThreadPoolExecutor(1) as worker:
         try:
-            worker.submit(loop, *arguments, halt).result()
+            run = worker.submit(loop, *arguments, halt)
+            while wait([run], timeout=0.05).not_done:  # on Windows, an endless wait is deaf too
+                pass
+            run.result()
         finally:
             halt[0] = True
 
