@@ -82,7 +82,7 @@ class Samples:
         scale = math.hypot(*lengths) / math.sqrt(count)
         if scale == 0:
             return 0.0
-        # On the principal axes and in units of the scale, so that each world's trace is 1.
+        # On the principal axes and in units of the scale, so that the trace is 1.
         std = lengths / math.sqrt(count) / scale
         scores, size = left * (lengths / scale), min(count, max(_LONGEST_RESAMPLE, 20 * dim))
         kept, floor = _ledoit_wolf(scores, np.diag(std**2), dim)
@@ -90,18 +90,15 @@ class Samples:
         if self.shrink and dim > count:
             # Shrinkage leaves the span anyway, so the axes that matter most will do.
             smooth = smooth[: max(count, _MOST_AXES)]
-        parts = 1 + np.iscomplexobj(scores)  # a complex coordinate is two real ones
-        real = np.ascontiguousarray(scores).view(float)
-        shape = heaviest_shape(real, smooth.repeat(parts), (1 - confidence) / 3, rng)
-
+        shape = heaviest_shape(scores, smooth, (1 - confidence) / 3, rng)
         # With heavy tails the largest variance is also the one most likely to be understated.
         spiked = np.append(std[0] * (1 + shape**2 / 4), std[1:_MOST_AXES])
 
         def draw(truth: lf.Array, batch: int) -> Any:
             if truth is std:
                 return scores[rng.integers(count, size=(batch, size))]
-            draws = lognormal(shape, rng.standard_normal((batch, size, parts * len(truth))))
-            return draws.view(scores.dtype) * (truth / math.sqrt(parts))
+            # Real draws serve complex samples too, which may be as far from circular as that.
+            return lognormal(shape, rng.standard_normal((batch, size, len(truth)))) * truth
 
         repeats = max(200, math.ceil(5 / (1 - confidence)))
         batches = np.array_split(range(repeats), min(repeats, 1 + repeats * size * dim // _CELLS))

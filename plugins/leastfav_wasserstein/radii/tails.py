@@ -23,7 +23,7 @@ def heaviest_shape(
 ) -> float:
     """The largest shape up to 1 that tests at this ``level`` keep; beyond 1, the least they keep.
 
-    No short sample rules out every heavier tail, so those count only where they show. The real
+    No short sample rules out every heavier tail, so those count only where they show. The
     ``scores`` lie along principal axes, and the laws tried have the deviations ``std`` there.
     """
     axes = min(_MOST_AXES, scores.shape[1])
@@ -39,7 +39,7 @@ def heaviest_shape(
 def _weight_and_skew(rows: lf.Array) -> tuple[lf.Array, lf.Array]:
     """Two measures of the tails that no shift, rotation or scaling changes."""
     deviations = rows - rows.mean(axis=-2, keepdims=True)
-    squared = np.vecdot(deviations, deviations)
+    squared = np.vecdot(deviations, deviations).real
     lengths, variance = np.sqrt(squared), squared.mean(axis=-1) + 1e-300
     lean = (lengths[..., None, :] @ deviations)[..., 0, :] / lengths.shape[-1]
     return 1 - lengths.mean(axis=-1) / np.sqrt(variance), np.linalg.norm(lean, axis=-1) / variance

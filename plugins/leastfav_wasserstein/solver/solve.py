@@ -78,17 +78,23 @@ def solve(
     """
     if game.radius.ndim > 1:
         return _solve_stack(game, tol, max_iterations)
-    certificate, defender, attacker, steps = None, None, None, 0
+    certificate, defender, attacker, steps, allowed = None, None, None, 0, np.inf
     with np.errstate(all="ignore"), threads_for(game.factor.shape[1]):
         for steps, move in enumerate(_moves(game, start, tol)):
             if defender is None or move.defence.risk <= defender.risk:
                 defender = move.defence
             if attacker is None or move.lower >= attacker.lower:
                 attacker = move
-            allowed = game.rounding(defender.gain)
-            upper, lower, floor = bracket(defender.risk, attacker.lower, allowed)
-            if upper - lower <= max(tol * upper, floor) or steps == max_iterations:
-                break
+            # The allowance for rounding changes little, so a wide gap is not worth certifying.
+            gap, root = defender.risk - attacker.lower, defender.risk**0.5
+            if (
+                gap <= max(tol * defender.risk, 100 * allowed * (root + allowed))
+                or steps == max_iterations
+            ):
+                allowed = game.rounding(defender.gain)
+                upper, lower, floor = bracket(defender.risk, attacker.lower, allowed)
+                if upper - lower <= max(tol * upper, floor) or steps == max_iterations:
+                    break
         if defender and attacker:
             certificate = _certify(game, defender, attacker, steps)
     if certificate is None or not np.isfinite(certificate.upper):

@@ -122,7 +122,8 @@ def _proposals(whole: Frequencies, budget: lf.Array) -> Iterator[tuple[lf.Array,
 def _prices(point: lf.Array, least: float) -> lf.Array:
     """From log(γx/γw) and log(γx + least²·γw − 1). Just such prices admit a gain everywhere."""
     quotient, slack = np.exp(point)
-    return np.array([quotient, 1]) * float((1 + slack) / (quotient + least**2))
+    noise_price = (1 + slack) / (quotient + least**2)
+    return np.array([quotient * noise_price, noise_price])
 
 
 def _balanced(sample: Frequencies, budget: lf.Array, least: float, start: lf.Array) -> lf.Array:

@@ -102,7 +102,7 @@ class RobustDeconvolution(lf.Estimator):
         """That of the arrays given, or () if it is left to y."""
         if self.psf is not None and self.response is not None:
             raise lf.InputError("Give the blur as psf or as response, not as both.")
-        shapes = {"response": np.shape(self.response)}
+        shapes: dict[str, Shape] = {"response": np.shape(self.response)}
         for name, ball in (("signal", self.signal), ("noise", self.noise)):
             checks.instance_of(ball, name, StationaryBall, "StationaryBall(spectrum, radius)")
             shapes |= {f"{name}.spectrum": ball.spectrum.shape, f"{name}.mean": ball.mean.shape}
