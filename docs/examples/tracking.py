@@ -6,6 +6,7 @@ Run: python docs/examples/tracking.py
 import itertools
 from pathlib import Path
 
+import attrs
 import numpy as np
 from scipy.optimize import minimize
 
@@ -22,6 +23,7 @@ TARGETS = {
     "white accelerations": {},
     "accelerations held for about 10 s": {"hold": 10},
     "the same, at exponential intervals": {"hold": 10, "exponential": True},
+    "the same, given as time_step": {"hold": 10, "exponential": True, "timed": True},
     "rare, sharp manoeuvres": {"hold": 5, "active": 0.1},
     "Q right": {"process": 1},
     "Q 10,000 times too small": {"process": 1e-4},
@@ -75,25 +77,26 @@ def tuned(dt, y):
     return found[:2], found[2]
 
 
-def compare(seed, process=0.01, noise=1, units=(1, 1), steps=1000, **target):
+def compare(seed, process=0.01, noise=1, units=(1, 1), steps=1000, timed=False, **target):
     """RMS position errors on a fresh flight, filtered and smoothed: nominal, tuned and robust."""
     rng = np.random.default_rng(seed)
     (dt, _, y), (new_dt, states, new_y) = (fly(rng, n, **target) for n in (steps, 2 * steps))
     best = tuned(dt, y)
     nominal = process * best[0].max(), noise * 25, units
-    trained = RobustKalmanFilter.from_series(constant_velocity(dt, *nominal), y * units[0])
+    model, time_step = constant_velocity(dt, *nominal), dt if timed else None
+    trained = RobustKalmanFilter.from_series(model, y * units[0], time_step=time_step)
     model = constant_velocity(new_dt, *nominal)
     filters = (
         RobustKalmanFilter(model, 0, 0),
         RobustKalmanFilter(constant_velocity(new_dt, *best, units), 0, 0),
-        RobustKalmanFilter(model, trained.state_radius, trained.noise_radius, relative=True),
+        attrs.evolve(trained, model=model, time_step=new_dt if timed else None),
     )
     fixes = new_y * units[0]
     values = np.array([[f.estimate(fixes).value, f.smooth(fixes).value] for f in filters])
     return np.sqrt(((values[..., :2] / units[0] - states[:, :2]) ** 2).sum(axis=-1).mean(axis=-1))
 
 
-def manoeuvres(flights=5):
+def manoeuvres(flights=4):
     rows = []
     for name, case in TARGETS.items():
         errors = np.array([compare(seed, **case) for seed in range(flights)])

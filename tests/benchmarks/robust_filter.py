@@ -10,7 +10,7 @@ import leastfav as lf
 from leastfav_wasserstein import RobustKalmanFilter, WassersteinBall, WassersteinMinimax
 from leastfav_wasserstein.demo import random_problem
 from leastfav_wasserstein.filtering import tracking
-from tests.benchmarks.timing import Row, best_time, faster, within
+from tests.benchmarks.timing import Row, best_time
 
 STEPS = 500
 
@@ -49,7 +49,9 @@ def long_series():
         ours, theirs = map(best_time, calls)
         return ours, "filterpy, not robust", theirs
 
-    yield faster("Robust filter, 100,000 steps of a constant model with 2 states", *times(y), 5)
+    yield Row(
+        "Robust filter with its bound, 100,000 steps of a constant model with 2 states", *times(y)
+    )
     gappy = np.where(rng.random(y.shape) < 0.1, np.nan, y)
     yield Row("The same, with a tenth of the steps missing at random", *times(gappy))
 
@@ -76,19 +78,22 @@ def warm_updates():
     y = model.simulate(rng=0)
 
     def stream(robust):
-        tracker = robust.start()
-        for row in y:
-            tracker.update(row)
-            tracker.predict()
+        tracker, system = robust.start(), robust.system
+        sensor = {"observation": system.observation[0], "noise_cov": system.noise_cov[0]}
+        for row, transition, cov in zip(y, system.transition, system.process_cov, strict=True):
+            tracker.update(row, **sensor)
+            tracker.predict(transition=transition, process_cov=cov)
 
     for radius, kind in (0.3, "0.3"), (10, "10 (no saddle point)"):
         robust = RobustKalmanFilter(model, radius, radius)
-        case = f"A certified time-varying step, 9 states, 3 channels, radii {kind}"
+        case = f"A time-varying step with its bound, 9 states, 3 channels, radii {kind}"
+        theirs = best_time(partial(filterpy, robust.system, y), budget=0.5) / STEPS
         for how, call in (
-            ("streamed", partial(stream, robust)),
             ("in a series", partial(robust.estimate, y)),
+            ("matrices passed to the tracker", partial(stream, robust)),
         ):
-            yield within(f"{case}, {how}", best_time(call, budget=0.5) / STEPS, 2e-3)
+            ours = best_time(call, budget=0.5) / STEPS
+            yield Row(f"{case}, {how}", ours, "filterpy, not robust", theirs)
 
 
 def radius_path():

@@ -16,7 +16,7 @@ from leastfav_wasserstein.filtering.path import PathBound, guarantee_of, risks, 
 from leastfav_wasserstein.filtering.planning import Planner
 from leastfav_wasserstein.filtering.series import FilterEstimate, StateEstimate
 from leastfav_wasserstein.filtering.steady import SteadyState, settle
-from leastfav_wasserstein.filtering.steps import Steps, compiled, kinds_of, writable
+from leastfav_wasserstein.filtering.steps import Indices, Steps, compiled, kinds_of, writable
 from leastfav_wasserstein.filtering.tracker import Tracker
 from leastfav_wasserstein.filtering.training import best_relative_radii, deviance
 from leastfav_wasserstein.solver.solve import MAX_ITERATIONS, TOL
@@ -99,18 +99,28 @@ class RobustKalmanFilter(lf.Estimator):
         kalman = cls(model, 0, 0, relative=True, tol=tol, **settings)
         stack, pushes, *_ = kalman._read(y, controls)
 
-        def with_radii(state: float, noise: float, tol: float = tol) -> Self:
-            return attrs.evolve(kalman, state_radius=state, noise_radius=noise, tol=tol)
+        units: tuple[Any, Any] = 1.0, 1.0
+        if not kalman.system.process_cov.any():  # so the nominal errors stand in for it
+            covs = (
+                kalman.estimate(y, controls=controls).updates.predicted_cov,
+                kalman.system.noise_cov,
+            )
+            state, noise = (np.sqrt(np.median(np.einsum("tii->ti", x), axis=0)) for x in covs)
+            kalman, units = attrs.evolve(kalman, relative=False), (state, noise)
 
-        def loss(*radii: float) -> float:
+        def with_radii(state: float, noise: float, tol: float) -> Any:
+            radii = {"state_radius": state * units[0], "noise_radius": noise * units[1]}
+            return attrs.evolve(kalman, **radii, tol=tol)
+
+        def loss(state: float, noise: float) -> float:
             try:
-                return deviance(with_radii(*radii, _TRAINING_TOL)._run(stack, pushes))
+                return deviance(with_radii(state, noise, _TRAINING_TOL)._run(stack, pushes))
             except lf.LeastfavError:
-                if any(radii):  # radii with which the filter fails are no candidates
+                if state or noise:  # radii with which the filter fails are no candidates
                     return np.inf
                 raise
 
-        chosen = with_radii(*best_relative_radii(loss))
+        chosen: Self = with_radii(*best_relative_radii(loss), tol)
         return attrs.evolve(chosen, trained=chosen._radii)
 
     def estimate(self, y: Any, *, controls: Any = None) -> FilterEstimate:
@@ -121,7 +131,7 @@ class RobustKalmanFilter(lf.Estimator):
         stack, pushes, index, which = self._read(y, controls)
         run = self._run(stack, pushes)
         return FilterEstimate(
-            **self._fields(run.states, run.sums()[run.patterns], index, which),
+            **self._fields(run.states, run.sums(), run.patterns, index, which),
             innovations=run.innovations[which],
             updates=run.planner.updates(slice(1, run.planner.count)),
             schedule=run.rows[run.patterns][which] - 1,
@@ -132,7 +142,7 @@ class RobustKalmanFilter(lf.Estimator):
         stack, pushes, index, which = self._read(y, controls)
         run = self._run(stack, pushes)
         states, sums = run.smoothed()
-        fields = self._fields(states, sums[run.patterns], index, which)
+        fields = self._fields(states, sums, run.patterns, index, which)
         return StateEstimate(**fields).made_by(self, y)
 
     def start(self) -> Tracker:
@@ -265,8 +275,15 @@ class RobustKalmanFilter(lf.Estimator):
         compiled("_plan").run_means(innovations, *given, *start, states)
         return Filtered(steps, planner, rows, patterns, states, innovations)
 
-    def _fields(self, states: lf.Array, sums: lf.Array, index: Any, which: Any) -> dict[str, Any]:
-        risk, state_risks = risks(sums[which], states[which])
+    def _fields(
+        self, states: lf.Array, sums: lf.Array, patterns: Indices, index: Any, which: Any
+    ) -> dict[str, Any]:
+        risk, state_risks = risks(sums, states if len(states) == 1 else None)
+        if len(states) > 1:  # series share their bounds, unless the spacing of floats tells
+            risk, state_risks = risk[patterns], state_risks[patterns]
+            if np.spacing(max(states.max(), -states.min())) ** 2 > state_risks.min():
+                risk, state_risks = risks(sums[patterns], states)
+        risk, state_risks = risk[which], state_risks[which]
         return {
             "value": states[which],
             "guarantee": guarantee_of(risk, self._scope),

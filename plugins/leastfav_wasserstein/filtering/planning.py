@@ -138,7 +138,7 @@ class Planner:
         if diffuse is not None and diffuse.size:
             self.diffuse[row] = diffuse
             self.table.bounds[row, np.append([True, True], diffuse.any(axis=1))] = np.inf
-        return t
+        return int(t)
 
     def _solve_generally(
         self, step: Steps, seen: toolkit.Mask, weighted: bool, diffuse: lf.Array | None

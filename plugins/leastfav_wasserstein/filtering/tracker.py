@@ -201,7 +201,7 @@ class Tracker:
     def _solve(self, measured: _Measurement, seen: toolkit.Mask) -> tuple[Planner, Steps]:
         n, k = len(self.state), len(seen)
         move = self._move or (np.eye(n)[None], np.zeros((1, n, 0)), np.zeros((1, n, 0)))
-        steps = Steps(*move, *measured.parts)
+        steps = Steps._make(move + measured.parts)
         weighted = self._setting.weighted or self._weighted or measured.weighted
         last = self._planners.get(k) or self._planner(k)
         return last.step(self._posterior, self._diffuse, steps, seen, weighted), steps

@@ -66,10 +66,8 @@ def test_the_bound_is_above_the_exact_worst_case_and_near_it(robust, pattern, sm
     assert (bound >= worst - rounding).all()
     assert (bound[known] <= 1.2 * worst[known] + rounding).all()
     assert (np.sqrt(result.risk) >= worst.max(axis=1) - rounding).all()
-    if not smooth:
-        assert (
-            result.step_risk <= result.risk * (1 + 1e-4) + rounding
-        ).all() or robust._setting.weighted
+    if not smooth:  # the attack on each step is one of the paths
+        assert (result.risk_lower <= result.risk * (1 + 1e-4) + rounding).all()
 
 
 def seasonal(period):
@@ -112,13 +110,11 @@ def test_the_worst_disturbance_simulated_comes_near_the_bound(method):
         model(1, changed={"initial_mean": 0, "state_offset": 0, "observation_offset": 0}), 0.3, 0.5
     )
     system, rng, (runs, t, i) = robust.system, np.random.default_rng(0), (4000, 40, 1)
-    method, seen = getattr(robust, method), np.ones((STEPS, 2), bool)
+    method = getattr(robust, method)
     state_maps, noise_maps = oracle.responses(system, STEPS, lambda y: method(y).value)
     process = rng.multivariate_normal(np.zeros(3), system.process_cov[0], (runs, STEPS))
     process[:, 0] = rng.multivariate_normal(np.zeros(3), system.initial_cov, runs)
-    noise = rng.multivariate_normal(
-        np.zeros(2), system.noise_cov[0], seen[:, 0].shape and (runs, STEPS)
-    )
+    noise = rng.multivariate_normal(np.zeros(2), system.noise_cov[0], (runs, STEPS))
     error = np.tensordot(process, state_maps[t, i]) + np.tensordot(noise, noise_maps[t, i])
     for inputs, maps, radius in (process, state_maps, 0.3), (noise, noise_maps, 0.5):
         directions = maps[t, i] / (np.linalg.norm(maps[t, i], axis=1, keepdims=True) + 1e-300)
@@ -182,3 +178,30 @@ def test_trained_radii_come_near_a_tuned_kalman_filter():
     nominal, tuned, robust = tracking.compare(0, steps=400, hold=10)
     assert (robust < [1.05, 1.1] * tuned).all()
     assert (nominal > 2 * tuned).all()
+
+
+def test_a_model_with_no_process_noise_is_trained_too():
+    rigid = state_space(transition=[[1, 1], [0, 1]], process_cov=0, observation=[1, 0], noise_cov=1)
+    y = np.random.default_rng(0).standard_normal(100).cumsum().cumsum()
+    assert RobustKalmanFilter.from_series(rigid, y).estimate(y).innovations[5:].std() < 1.2
+
+
+@pytest.mark.parametrize(("rate", "relative"), [([0, 0.5], False), (0.05, False), (0.5, True)])
+def test_a_disturbance_per_second_gives_the_same_gains_at_any_rate(rate, relative):
+    gains = []
+    for hertz in 1, 10, 100:
+        dt, y = 1 / hertz, np.where(np.arange(20 * hertz + 1) % hertz, np.nan, 0)
+        system = tracking.constant_velocity(np.array([dt]), 0.01, 1)
+        radii = np.repeat(rate, 2) if np.ndim(rate) else rate, 0.2
+        robust = RobustKalmanFilter(system, *radii, relative=relative, time_step=dt)
+        gains.append(robust.estimate(np.column_stack([y, y])).gains[-1, ::2, 0])
+    assert (np.max(gains, axis=0) < 1.1 * np.min(gains, axis=0)).all()
+    tracker = robust.start()
+    with pytest.raises(lf.InputError, match="Pass time_step too"):
+        tracker.predict(transition=1)
+
+
+def test_no_bound_is_finer_than_the_spacing_of_floats():
+    exact = state_space(transition=1, process_cov=0, noise_cov=1e-18)
+    for shape in (3,), (2, 3, 1):
+        assert RobustKalmanFilter(exact, 0, 0).estimate(np.full(shape, 1.7e9)).risk.min() > 1e-14

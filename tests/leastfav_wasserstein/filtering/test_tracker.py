@@ -115,6 +115,15 @@ def test_radii_may_come_with_each_call(relative):
     assert "radii of each call" in str(step.guarantee)
 
 
+def test_a_time_step_may_come_with_each_call():
+    dt, y = np.array([0.5, 2, 0.1, 1]), series(1, (4, 2))
+    whole = RobustKalmanFilter(model(0), 0.3, 0.1, time_step=dt).estimate(y)
+    tracker = RobustKalmanFilter(model(0), 0.3, 0.1, time_step=dt[0]).start()
+    for t, row in enumerate(y):
+        assert_allclose(tracker.update(row).state_risks, whole.state_risks[t], rtol=1e-6)
+        tracker.predict(time_step=dt[t])
+
+
 def test_the_innovation_comes_before_the_update_and_changes_nothing():
     robust, y = RobustKalmanFilter(model(0), 0.3, 0.2), series(0, (5, 2), missing=0)
     gated, plain = robust.start(), robust.start()

@@ -199,4 +199,4 @@ def rounding(gain: lf.Array, sources: tuple[Source, Source]) -> float:
             target += variance if j < n else 0
             for i in range(n if j >= n else 0):
                 amplified += gain[i, j - n] ** 2 * variance
-    return certificate.allowance(math.sqrt(target) + math.sqrt(amplified), length)
+    return float(certificate.allowance(math.sqrt(target) + math.sqrt(amplified), length))

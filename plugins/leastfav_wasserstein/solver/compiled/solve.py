@@ -4,7 +4,7 @@ import math
 
 import leastfav as lf
 from leastfav_wasserstein.solver.certificate import bracket
-from leastfav_wasserstein.solver.compiled.compiling import inlined
+from leastfav_wasserstein.solver.compiled.compiling import helper
 from leastfav_wasserstein.solver.compiled.moves import Source, attack, best_reply, respond, rounding
 from leastfav_wasserstein.solver.compiled.newton import (
     load_of,
@@ -29,7 +29,7 @@ _MOST_UNKNOWNS = 250
 """With more entries in the gain, the general solver's Newton step is as fast."""
 
 
-@inlined
+@helper
 def solve(
     sources: tuple[Source, Source],
     gain: lf.Array,
