@@ -170,12 +170,16 @@ class RobustKalmanFilter(lf.Estimator):
             raise lf.InputError(f"y must be one series here, but it holds {len(seen)}.")
         if isinstance(gains, RobustKalmanFilter):
             gains = self._gains_of(gains, seen)
+        gains = gains.gains if isinstance(gains, FilterEstimate) else gains
         stack, labels = checks.as_array(gains, "gains", ndim=(0, 1, 2, 3)), checks.labels_of(gains)
         many = stack.ndim == 3 or stack.size > n * k
         stack = arguments.shaped(stack, "gains", (len(stack) if many else 1, n, k))
-        if np.shape(gains)[-2:] == (n, k) or np.shape(gains) == (n,):
-            stack = setting.states.joined(gains=labels.index).arrange("gains", stack, -2)
-            stack = setting.channels.joined(gains=labels.columns).arrange("gains", stack)
+        names = labels.index, labels.columns
+        if np.shape(gains)[-2:] != (n, k):  # an axis of length 1 was left out
+            last = labels.of_last_axis(np.ndim(gains))
+            names = (last, None) if k == 1 else (None, last)
+        stack = setting.states.joined(gains=names[0]).arrange("gains", stack, -2)
+        stack = setting.channels.joined(gains=names[1]).arrange("gains", stack)
         if seen is None and not many:
             sums = settled_sums(self._constant("Pass y.").at(1), stack[0])
             risk, state_risks = risks(sums)

@@ -119,12 +119,11 @@ class Tracker:
     ) -> StepEstimate:
         """Take in the measurement (k,) of the present step. NaN marks a missing entry."""
         measured = self._measurement(y, observation, noise_cov, observation_offset, noise_radius)
-        innovation, seen = measured.innovation, measured.innovation == measured.innovation
+        seen = ~np.isnan(innovation := measured.innovation)
         planner, sums = self._commit(measured, seen)
         update = planner.updates(1)
-        self.state = lf.checks.read_only(
-            self.state + update.gain.dot(np.where(seen, innovation, 0))
-        )
+        correction = update.gain.dot(np.where(seen, innovation, 0))
+        self.state = lf.checks.read_only(self.state + correction)
         risk, state_risks = risks(sums, self.state)
         if noise_radius is not None:
             self._scope = _OF_EACH_CALL
@@ -180,9 +179,8 @@ class Tracker:
         elif setting.durations is not None:
             if changed:
                 raise _belongs_to_model("time_step", "transition")
-            reach = arguments.lasting(
-                reach, self._now(setting.durations, "time_step"), setting.relative
-            )
+            durations = self._now(setting.durations, "time_step")
+            reach = arguments.lasting(reach, durations, setting.relative)
         push = self._offset("state_offset", state_offset, n, axis, "transition" * changed)
         if control is not None or control_matrix is not None or setting.control_matrix is not None:
             push = push + self._steering(control, control_matrix, changed)
@@ -227,10 +225,8 @@ class Tracker:
                 raise _belongs_to_model("noise_radius", "observation")
         else:
             matrix, axis = self._now(setting.system.observation, "observation"), own
-        k, passed = (
-            matrix.shape[1],
-            {"noise_cov": noise_cov, "noise_radius": radius, "observation_offset": offset, "y": y},
-        )
+        k = matrix.shape[1]
+        passed = {"noise_cov": noise_cov, "noise_radius": radius, "offset": offset, "y": y}
         values = shaped(arguments.as_read(y, "y", missing=True), "y", (k,))
         if k > 1 and any(labels_of(value) is not arguments.UNLABELLED for value in passed.values()):
             # Each argument of the call that has an order must agree on it.
@@ -302,10 +298,8 @@ class Tracker:
                     f"{name} must be a number, {size} numbers or a matrix of {size} rows here, but "
                     f"its shape is {np.shape(radii)}."
                 )
-            reach, uneven = (
-                arguments.joined(axis, name, reach, names)[1],
-                not arguments.is_round(reach),
-            )
+            uneven = not arguments.is_round(reach)
+            _, reach = arguments.joined(axis, name, reach, names)
         return writable(arguments.scaled(reach, factor, setting.relative)), uneven
 
     def _offset(self, name: str, given: Any, size: int, axis: Axis, replaced: str) -> Any:
@@ -314,9 +308,8 @@ class Tracker:
             offset = arguments.as_labelled(given, name)
             if not np.ndim(offset):
                 return offset
-            return _arranged(
-                axis, name, labels_of(offset).index, shaped(np.asarray(offset), name, (size,)), -1
-            )
+            values = shaped(np.asarray(offset), name, (size,))
+            return _arranged(axis, name, _names(offset, size), values, -1)
         offset = self._now(getattr(self._setting.system, name), name)[0]
         if replaced and np.count_nonzero(offset):
             raise _belongs_to_model(name, replaced)
