@@ -12,6 +12,8 @@ import joblib
 import numpy as np
 import pandas as pd
 import pytest
+import statsmodels.api as sm
+from scipy import optimize, stats
 
 import leastfav as lf
 from leastfav import toolkit
@@ -20,7 +22,7 @@ from leastfav.problems import load_problem
 from leastfav_conformity import ConformityMinimax, Likelihood
 from leastfav_models import NonlinearRegression, StateSpace
 from leastfav_shrinkage import ConditionallyGaussian, Pooling, Shrinkage
-from leastfav_wasserstein import Transport, WassersteinBall, WassersteinMinimax
+from leastfav_wasserstein import RobustKalmanFilter, Transport, WassersteinBall, WassersteinMinimax
 
 EXAMPLES = Path(__file__).parents[3] / "docs" / "examples" / "problems"
 
@@ -101,8 +103,9 @@ def edited(tmp_path):
     return edited
 
 
-@pytest.mark.parametrize("path", sorted(EXAMPLES.glob("*.toml")), ids=lambda path: path.stem)
-def test_stored_examples_keep_their_answers(path, capsys):
+@pytest.mark.parametrize("name", ANSWERS)
+def test_stored_examples_keep_their_answers(name, capsys):
+    path = EXAMPLES / f"{name}.toml"
     assert main(["run", str(path), "--json"]) == 0
     result = lf.from_json(capsys.readouterr().out)
     value, bound, names, index = ANSWERS[path.stem]
@@ -110,6 +113,40 @@ def test_stored_examples_keep_their_answers(path, capsys):
     assert result.guarantee.bound == pytest.approx(bound, rel=1e-5)
     assert (result.names, result.index) == (names, index)
     assert result.value == pytest.approx(globals()[path.stem]().value, rel=1e-6)
+
+
+def test_the_examples_of_fits_agree_with_scipy_and_statsmodels():
+    def run(name):
+        return load_problem(EXAMPLES / f"{name}.toml").run()
+
+    pumps = frame("lifetimes")
+    hours = stats.CensoredData.right_censored(pumps.hours, pumps.running == "yes")
+    shape, _, life = stats.weibull_min.fit(hours, floc=0)
+    assert dict(run("lifetimes")) == pytest.approx({"shape": shape, "life": life}, rel=1e-4)
+
+    seeds = frame("seeds").reset_index()
+    formula = "germinated + I(sown - germinated) ~ moisture + soil"
+    peer = sm.GLM.from_formula(formula, seeds, family=sm.families.Binomial()).fit()
+    assert dict(run("seeds")) == pytest.approx(dict(peer.params), rel=1e-5)
+
+    table = run("batches")
+    for batch, rows in frame("batches").groupby("batch"):
+        best, _ = optimize.curve_fit(lambda x, a, k: a * np.exp(-k * x), *rows.to_numpy().T, [8, 1])
+        assert table[batch].value[:2] == pytest.approx(best, rel=1e-5)
+
+
+def test_the_example_of_a_smoother():
+    y = frame("level").level
+    model = StateSpace(transition=1, process_std=0.3, noise_std=0.5, initial_mean=20, initial_cov=1)
+    expected = RobustKalmanFilter(model, 0.2, 0.1, relative=True).smooth(y)
+    assert load_problem(EXAMPLES / "level.toml").run() == expected
+
+
+def test_a_formula_runs_no_code(edited, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    with pytest.raises(lf.InputError):
+        load_problem(edited("seeds", "moisture +", "I(open('touched', 'w').write('1')) +"))
+    assert not (tmp_path / "touched").exists()
 
 
 def test_the_command_needs_no_pandas_and_runs_from_any_folder(tmp_path):
