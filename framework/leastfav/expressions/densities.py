@@ -19,24 +19,43 @@ from scipy.special import betaln, gammaln, log_ndtr, xlog1py, xlogy
 
 from leastfav.expressions.graph import UntraceableError
 from leastfav.expressions.stand_ins import StandIn
-from leastfav.expressions.terms import Op, Term
+from leastfav.expressions.terms import Op, Term, either
 
 _LOG_SQRT_2PI = math.log(2 * math.pi) / 2
 _WRAPPING = threading.RLock()
 
 
-class _Log1pRatio:
-    """log(1 + x) / x, which is 1 at 0."""
+@attrs.frozen
+class _Special:
+    """An elementwise function that is computed in one way, and enclosed in another."""
 
-    def __call__(self, x: Any) -> Any:
-        if isinstance(x, Term):
-            return x.then(Op.LOG1P_RATIO)
-        return np.where(x == 0, 1.0, np.log1p(x) / x)[()]
+    compute: Callable[..., Any]
+    formula: Callable[..., Any]
 
-    formula = __call__
+    def __call__(self, *args: Any) -> Any:
+        for arg in args:
+            if isinstance(arg, StandIn):
+                return arg.recording.apply(self, *args)
+        return (self.formula if any(isinstance(a, Term) for a in args) else self.compute)(*args)
 
 
-LOG1P_RATIO = _Log1pRatio()
+def _enclosed_log1p_over(z: Any, c: Any) -> Any:
+    product = c * z
+    plain = np.log1p(product).then(Op.MULTIPLY, np.divide(1.0, c))
+    return either(plain, z * product.then(Op.LOG1P_RATIO))
+
+
+def _enclosed_difference(k: Any, t: Any) -> Any:
+    """Its maximum over t bounds it where t has no bound, as at the edge of a support."""
+    difference = k * t - np.exp(t)
+    return either(difference, np.where(k > 0, np.minimum(difference, k * np.log(k) - k), difference))
+
+
+_log1p_over = _Special(
+    lambda z, c: np.where(c == 0, z, np.log1p(c * z) / c)[()], _enclosed_log1p_over
+)
+"""log(1 + cz) / c, which is z at c = 0."""
+_less_its_exponential = _Special(lambda k, t: k * t - np.exp(t), _enclosed_difference)
 
 
 def _student(z: Any, df: Any) -> Any:
@@ -44,26 +63,22 @@ def _student(z: Any, df: Any) -> Any:
     return peak - (df + 1) / 2 * np.log1p(z**2 / df)
 
 
-def _log1p_ratio(x: Any) -> Any:
-    return x.recording.apply(LOG1P_RATIO, x) if isinstance(x, StandIn) else LOG1P_RATIO(x)
-
-
 def _extreme_value(z: Any, c: Any) -> Any:
-    log_t = -z * _log1p_ratio(-c * z)
-    return np.where(c * z < 1, (1 - c) * log_t - np.exp(log_t), -np.inf)
+    log_t = -_log1p_over(z, -c)
+    return np.where(c * z < 1, _less_its_exponential(1 - c, log_t), -np.inf)
 
 
 def _extreme_value_below(z: Any, c: Any) -> Any:
     beyond = np.where(c > 0, 0.0, -np.inf)
-    return np.where(c * z < 1, -np.exp(-z * _log1p_ratio(-c * z)), beyond)
+    return np.where(c * z < 1, -np.exp(-_log1p_over(z, -c)), beyond)
 
 
 def _pareto_density(z: Any, c: Any) -> Any:
-    return np.where(c * z > -1, -(1 + c) * z * _log1p_ratio(c * z), -np.inf)
+    return np.where(c * z > -1, -(1 + c) * _log1p_over(z, c), -np.inf)
 
 
 def _pareto_above(z: Any, c: Any) -> Any:
-    return np.where(c * z > -1, -z * _log1p_ratio(c * z), -np.inf)
+    return np.where(c * z > -1, -_log1p_over(z, c), -np.inf)
 
 
 def _inverse_gaussian(z: Any, mu: Any) -> Any:

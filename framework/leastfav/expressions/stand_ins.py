@@ -6,7 +6,7 @@ so that code which catches it is not taken to have been traced.
 """
 
 import functools
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from typing import Any, NoReturn
 
 import numpy as np
@@ -197,6 +197,33 @@ class _ArrayStandIn(StandIn):
         if _holds_stand_ins(key):
             self.recording.refuse("it indexes by a parameter; use numpy.where")
         return _positions(self.value)[key]
+
+
+class _Data(np.ndarray):
+    """Numbers whose product with a list of stand-ins is one stand-in, not an array of objects."""
+
+    def __matmul__(self, other: Any) -> Any:
+        return np.matmul(np.asarray(self), as_entries(other))
+
+    def __rmatmul__(self, other: Any) -> Any:
+        return np.matmul(as_entries(other), np.asarray(self))
+
+    def dot(self, other: Any) -> Any:  # type: ignore[override]
+        return np.dot(np.asarray(self), as_entries(other))
+
+    def __array_function__(self, function: Any, types: Any, args: Any, kwargs: Any) -> Any:
+        if function is np.dot:
+            return np.dot(*map(as_entries, args), **kwargs)
+        return super().__array_function__(function, types, args, kwargs)
+
+    def __array_wrap__(self, array: Any, context: Any = None, return_scalar: bool = False) -> Any:
+        return array.view(np.ndarray)[()] if return_scalar else array.view(_Data)
+
+
+def beside(data: Any, values: Iterable[Any]) -> Any:
+    """``data``, as a function should get it together with ``values``, which may be stand-ins."""
+    traced = np.ndim(data) == 2 and any(isinstance(value, StandIn) for value in values)
+    return data.view(_Data) if traced else data
 
 
 def as_entries(given: Any) -> Any:

@@ -104,6 +104,11 @@ def scaled(term: Term) -> tuple[Any, Term]:
     return np.ones(1), term
 
 
+def either(a: Term, b: Term) -> Term:
+    """One quantity in two forms."""
+    return a.lift(1).then(Op.WHERE, a, b, detail=EITHER)
+
+
 def _is(given: Any, number: float) -> bool:
     return not isinstance(given, Term) and bool(np.all(given == number))
 
@@ -132,21 +137,21 @@ def _multiply(a: Any, b: Any) -> Any:
         if top.op is Op.EXP and bottom.op is Op.EXPIT and bottom.args[0] is -top.args[0]:
             return top.args[0].then(Op.EXPIT)  # exp(z) / (1 + exp(z))
     product = a.then(Op.MULTIPLY, b)
-    above, below = _factors(product)
+    above, below = factors_of(product)
     for top, bottom in itertools.product(above, below):
         if (ratio := _ratio(top, bottom)) is not None:
             smooth = _product([ratio, *_less(above, [top])], _less(below, [bottom]))
-            return a.lift(1).then(Op.WHERE, product, smooth, detail=EITHER)
+            return either(product, smooth)
     return product
 
 
-def _factors(term: Term) -> tuple[list[Term], list[Term]]:
+def factors_of(term: Term) -> tuple[list[Term], list[Term]]:
     """Those of its numerator and of its denominator."""
     if term.op is Op.POWER and term.detail == -1:
-        return _factors(term.args[0])[::-1]
+        return factors_of(term.args[0])[::-1]
     if term.op is not Op.MULTIPLY:
         return [term], []
-    (above, below), (more, fewer) = map(_factors, term.args)
+    (above, below), (more, fewer) = map(factors_of, term.args)
     return above + more, below + fewer
 
 
@@ -161,7 +166,7 @@ def _product(above: list[Term], below: list[Term]) -> Term:
 
 def _quotient(term: Term, divisor: Term) -> Term | None:
     """term / divisor, if all the divisor's factors cancel."""
-    wholes, parts = _factors(term), _factors(divisor)
+    wholes, parts = factors_of(term), factors_of(divisor)
     above, below = map(_less, wholes, parts)
     exact = len(above + below) == sum(map(len, wholes)) - sum(map(len, parts))
     return _product(above or [term.lift(1)], below) if exact else None

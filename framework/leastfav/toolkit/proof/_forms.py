@@ -222,6 +222,7 @@ def enclose(tape: Any, details: Any, products: Any, memory: Any, box: Any, first
                 error = memory[a + ERROR, i] + memory[b + ERROR, i]
                 memory[out + ERROR, i] = error + ROUNDING / 2 * size
         elif code == MULTIPLY:
+            rounding, tiny = (0.0, 0.0) if detail else (ROUNDING, TINY)
             for i in range(n):
                 a_lo, a_hi = memory[a + LOW, i], memory[a + HIGH, i]
                 b_lo, b_hi = memory[b + LOW, i], memory[b + HIGH, i]
@@ -232,8 +233,8 @@ def enclose(tape: Any, details: Any, products: Any, memory: Any, box: Any, first
                 low, high = min(p, q, r, s, HUGE), max(p, q, r, s, -HUGE)
                 above = (a_hi > 0) & (b_hi > 0) | (a_lo < 0) & (b_lo < 0)
                 below = (a_hi > 0) & (b_lo < 0) | (a_lo < 0) & (b_hi > 0)
-                memory[out + LOW, i] = low - (ROUNDING * abs(low) + (TINY if below else 0.0))
-                memory[out + HIGH, i] = high + (ROUNDING * abs(high) + (TINY if above else 0.0))
+                memory[out + LOW, i] = low - (rounding * min(abs(low), 1.7e308) + tiny * below)
+                memory[out + HIGH, i] = high + (rounding * min(abs(high), 1.7e308) + tiny * above)
             for i in range(n):
                 a_0, a_size = abs(memory[a + CENTER, i]), memory[a + SIZE, i]
                 b_0, b_size = abs(memory[b + CENTER, i]), memory[b + SIZE, i]
@@ -242,7 +243,7 @@ def enclose(tape: Any, details: Any, products: Any, memory: Any, box: Any, first
                 error += memory[a + ERROR, i] * max(-memory[b + LOW, i], memory[b + HIGH, i])
                 error += memory[b + ERROR, i] * (a_0 + a_size)
                 error += LOOSE * (a_0 * b_size + a_size * (b_0 + b_size))
-                memory[out + ERROR, i] = error + ROUNDING * a_0 * b_0 + TINY
+                memory[out + ERROR, i] = error + rounding * a_0 * b_0 + tiny
         elif code == WHERE and detail == EITHER:
             for i in range(n):
                 memory[out + LOW, i] = max(memory[b + LOW, i], memory[c + LOW, i])

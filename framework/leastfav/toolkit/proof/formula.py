@@ -25,6 +25,8 @@ from leastfav.toolkit.proof.objective import Losses, Objective, affine_form, con
 from leastfav.toolkit.proof.tape import Tape
 
 _MANY_BOXES = 500
+_SMALLEST_SCALE = 1e-100
+"""No box that holds a scale of 0 can be excluded, so its range starts at this share of its end."""
 _MAX_COORDINATES, _MAX_ENTRIES = 8, 20_000
 
 Ball = tuple[Array, Array, float]
@@ -83,7 +85,10 @@ class Formula:
         for condition in conditions:
             with contextlib.suppress(UntraceableError):  # the claim is then proved without it
                 self.objective.losses.extend(constraints_of(self._part(condition)[0]))
-        self._factored = self.objective.with_scale([j for j in self._free if root[0, j] >= 0])
+        self.root = root.copy()
+        for j in self.objective.positive_parameters(root[0]):
+            self.root[0, j] = _SMALLEST_SCALE * root[1, j] if root[1, j] > 0 else root[0, j]
+        self._factored = self.objective.with_scale([j for j in self._free if self.root[0, j] >= 0])
         self.question(0.0)
 
     def question(

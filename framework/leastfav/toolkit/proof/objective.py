@@ -9,7 +9,7 @@ import attrs
 import numpy as np
 
 from leastfav.expressions.graph import UntraceableError
-from leastfav.expressions.terms import EITHER, Op, Term, scaled
+from leastfav.expressions.terms import EITHER, Op, Term, factors_of, scaled
 from leastfav.toolkit.proof._forms import ROUNDING
 from leastfav.toolkit.proof._relaxation import CONSTRAINT, PLAIN
 
@@ -92,6 +92,20 @@ class Objective:
                 if len(exponents) == 1 and logs * (exponent := exponents.pop()) > 0:
                     return Objective(losses, self.constant, Scale(parameter, exponent, logs))
         return self
+
+    def positive_parameters(self, lower: Any) -> set[int]:
+        """Those whose range reaches 0, where a logarithm in the sum has no finite value."""
+        found = set()
+        for kind, term, _ in self.losses:
+            if kind == Op.LOG or (kind == PLAIN and term.op is Op.LOG):
+                inner = term if kind == Op.LOG else term.args[0]
+                for factor in sum(factors_of(inner), []):
+                    power = factor.args[0] if factor.op in (Op.POWER, Op.SQUARE) else factor
+                    if power.op is Op.PARAMETER and (
+                        lower[power.detail] == 0 or (power is inner and lower[power.detail] < 0)
+                    ):
+                        found.add(power.detail)
+        return found
 
     def cleared(self, count: int) -> "Objective | None":
         """A lower bound that is linear in the parameters, if the residuals are rational in them.

@@ -53,7 +53,7 @@ class Proof:
         self._formula = Formula(
             model, y, root, self._examples(root), getattr(box, "conditions", ())
         )
-        self._open = {-math.inf: (root[None], np.zeros(1))}
+        self._open = {-math.inf: (self._formula.root[None], np.zeros(1))}
         self._budget = BUDGET * checks.as_number(effort, "effort", above=0)
         self.boxes, self.work = 0, 0.0
         """How many boxes have been examined, and how much of the budget that took."""

@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from leastfav.expressions.graph import UntraceableError
-from leastfav.expressions.terms import Op, Term
+from leastfav.expressions.terms import Op, Term, scaled
 from leastfav.toolkit.proof import _forms as forms
 from leastfav.toolkit.proof._forms import CENTER, FIRST, ONES, SECOND
 
@@ -141,7 +141,10 @@ class Tape:
         counts = sum(len(m) == 1 for m in slot.monomials), len(slot.monomials)
         instruction = [op, size, slot.first_row, *(*rows, 0, 0, 0)[:3], start, len(self._products)]
         instruction += [*counts, bool(pairs) + whole, term in self._guarded]
-        self._steps.append((bool(term.parameters), instruction, term.detail))
+        # A change of sign is exact, which matters where a parameter is compared with data.
+        factor, rest = scaled(term)
+        detail = float((np.abs(factor) == 1).all()) if rest is not term else term.detail
+        self._steps.append((bool(term.parameters), instruction, detail))
         return slot
 
 
