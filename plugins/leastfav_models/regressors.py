@@ -159,7 +159,7 @@ def call(function: Callable[..., Any], x: Regressors, /, **values: Any) -> Any:
     """``function(x, **values)``."""
     if isinstance(x, Columns):
         return x._feed(function, values)
-    return function(lf.checks.read_only(x), **values)
+    return function(toolkit.beside(lf.checks.read_only(x), values.values()), **values)
 
 
 def without_blanks(x: Regressors, present: toolkit.Mask) -> tuple[Regressors, Any]:

@@ -48,7 +48,9 @@ def _enclosed_log1p_over(z: Any, c: Any) -> Any:
 def _enclosed_difference(k: Any, t: Any) -> Any:
     """Its maximum over t bounds it where t has no bound, as at the edge of a support."""
     difference = k * t - np.exp(t)
-    return either(difference, np.where(k > 0, np.minimum(difference, k * np.log(k) - k), difference))
+    return either(
+        difference, np.where(k > 0, np.minimum(difference, k * np.log(k) - k), difference)
+    )
 
 
 _log1p_over = _Special(

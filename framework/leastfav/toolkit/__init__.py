@@ -9,6 +9,7 @@ from leastfav.core.sets import bounds_of, members_among
 from leastfav.core.targets import Quantity, as_target
 from leastfav.expressions.batching import evaluate_batched
 from leastfav.expressions.graph import UntraceableError
+from leastfav.expressions.stand_ins import beside
 from leastfav.expressions.tracing import is_affine, log_formula
 from leastfav.inputs.covariances import cholesky
 from leastfav.inputs.errors import unknown_name
@@ -70,6 +71,7 @@ __all__ = [
     "argument_names",
     "as_starts",
     "as_target",
+    "beside",
     "bound_model",
     "bounds_of",
     "cholesky",

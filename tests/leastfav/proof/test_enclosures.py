@@ -5,8 +5,9 @@ import numpy as np
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
-from scipy import special
+from scipy import special, stats
 
+from leastfav import toolkit
 from leastfav.expressions.lowering import Lowering, parameter_terms
 from leastfav.expressions.tracing import trace
 from leastfav.toolkit.proof import _forms as forms
@@ -153,3 +154,36 @@ def test_each_function_at_every_scale(name):
         low = rng.uniform(-0.2, 1, 3) * rng.choice([1, 5])
         box = np.array([low, low + width * rng.random(3)])
         check((name, ("+", 0, "x")), box, np.repeat(np.linspace(-1, 1, 8), 3).reshape(-1, 3))
+
+
+@pytest.mark.parametrize(
+    ("family", "shapes"),
+    [
+        *((name, ()) for name in ["norm", "cauchy", "laplace", "logistic", "gumbel_r", "gumbel_l", "expon"]),
+        *((name, ()) for name in ["halfnorm", "rayleigh", "uniform"]),
+        *((name, (2.5,)) for name in ["t", "skewnorm", "gamma", "invgamma", "chi2", "weibull_min", "fisk"]),
+        *((name, (0.4,)) for name in ["lognorm", "pareto", "invgauss", "poisson", "bernoulli", "geom"]),
+        *((name, (c,)) for name in ("genextreme", "genpareto") for c in (-0.4, 0.0, 0.4)),
+        ("beta", (2.0, 0.7)),
+        ("binom", (3.0, 0.4)),
+        ("nbinom", (3.0, 0.4)),
+    ],
+)
+def test_formulas_and_enclosures_of_scipy_families(family, shapes):
+    family = getattr(stats, family)
+    discrete = isinstance(family, stats.rv_discrete)
+    x = np.arange(-1.0, 6) if discrete else np.array([-9, -1, 0.6, 1.1, 2.2, 3, 8])
+    node = np.array([*shapes, *([0.0] if discrete else [0.3, 1.5])])
+    for name in "logpmf" if discrete else "logpdf", "logcdf", "logsf":
+        if formula := toolkit.log_formula(family, name):
+            with np.errstate(all="ignore"):
+                truth = getattr(family, name)(x, *node)
+                np.testing.assert_allclose(formula(x, *node), truth, rtol=1e-9, atol=1e-14)
+            graph = trace(lambda *node, name=name: getattr(family, name)(x, *node), node)
+            terms = parameter_terms(len(node))
+            tape = Tape([(Lowering(terms)(graph), len(x))], range(len(node)))
+            tape.enclose(np.array([node - 1e-7, node + 1e-7]))
+            low, high = tape.memory[tape.slots[0].first_row :][[forms.LOW, forms.HIGH]]
+            assert ((low <= truth + 1e-14) & (truth - 1e-14 <= high)).all()
+            tight = np.isfinite(truth) & (truth > -30) & (not discrete)
+            assert (high[tight] - low[tight] < 1e-3).all()

@@ -7,12 +7,14 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from leastfav.checks import Array
+from leastfav.expressions.graph import UntraceableError
 from leastfav.toolkit.proof import _branching as branching
 from leastfav.toolkit.proof import _relaxation as relaxation
 from leastfav.toolkit.proof._relaxation import CONSTRAINT, PLAIN
 from leastfav.toolkit.proof.objective import Losses, Objective, linear_parameters
 from leastfav.toolkit.proof.tape import Tape
 
+_MAX_MONOMIALS = 400
 TUNE = np.array([8, 10.0, 3.0, 1, 0.1, 1.2, 0.5, 3, 1.0, 0.5, 0.01, 0.3, 1.3, 1])
 
 
@@ -47,6 +49,8 @@ class Brancher:
         every_pair = list(itertools.combinations_with_replacement(used, 2)) if curved else []
         parts = {(j,) for j in used} | {m[:2] for m in monomials}
         order = sorted({*monomials, *parts, *every_pair}, key=lambda m: (len(m), m))
+        if len(order) > _MAX_MONOMIALS:
+            raise UntraceableError("too many of its parameters enter nonlinearly")
         column = {m: k for k, m in enumerate(order)}
         factors = [(m[0], -1) if len(m) == 1 else (column[m[:-1]], column[m[-1:]]) for m in order]
         pairs = np.zeros((len(used) * curved,) * 2, dtype=np.int64)

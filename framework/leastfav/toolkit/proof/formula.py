@@ -64,7 +64,10 @@ class Formula:
         self._names, self._examples, count = model.parameters, examples, root.shape[1]
         self._free = np.flatnonzero(root[0] < root[1]).tolist()
         self._terms = parameter_terms(count + 2 + _MAX_COORDINATES)
-        self._lower, self._lift = Lowering(self._terms), self._terms[0].lift
+        self._lift = self._terms[0].lift
+        self._lower = Lowering(
+            [self._terms[j] if j in self._free else root[0, j] for j in range(count)]
+        )
         self._branchers: dict[Any, Brancher] = {}
         self._uses: Any = ()
         self.cost = 0
@@ -88,7 +91,8 @@ class Formula:
         self.root = root.copy()
         for j in self.objective.positive_parameters(root[0]):
             self.root[0, j] = _SMALLEST_SCALE * root[1, j] if root[1, j] > 0 else root[0, j]
-        self._factored = self.objective.with_scale([j for j in self._free if self.root[0, j] >= 0])
+        scaled = (self.objective.with_scale(j) for j in self._free if self.root[0, j] >= 0)
+        self.objective = next(filter(None, scaled), self.objective)
         self.question(0.0)
 
     def question(
@@ -103,13 +107,14 @@ class Formula:
         With a price, the level falls by log(1 + (loss − risk) / price) instead. With no ball, the
         brancher is aimed at the target's own entries.
         """
-        objective, breach, drop = self._factored, None, self._lift(0.0)
+        objective, breach, drop = self.objective, None, self._lift(0.0)
         if target is not None:
             term, size = self._part(target, ball)
             breach = Losses(CONSTRAINT, term + price, np.ones(size))
             drop = np.log(1 + term / price) if price else drop
         scale, limit, key = objective.scale, -level, (breach and breach.term, drop)
-        if scale and (price or (breach and scale.parameter in breach.term.parameters)):
+        tied = [group.term for group in (*objective.losses, breach) if group]
+        if scale and (price or any(scale.parameter in term.parameters for term in tied)):
             # The scale has no closed form here, so the inequality is multiplied through by it.
             s, given = self._terms[scale.parameter], self._terms[len(self._names)]
             allowed = s**scale.exponent * (
@@ -119,7 +124,8 @@ class Formula:
             drop = allowed
         if key not in self._branchers:
             extra = Objective.of(drop, -np.ones(1))
-            objective = attrs.evolve(objective, losses=objective.losses + extra.losses)
+            losses, constant = objective.losses + extra.losses, objective.constant + extra.constant
+            objective = attrs.evolve(objective, losses=losses, constant=constant)
             self._branchers[key] = Brancher(objective, self._free, len(self._names), breach)
         return Question(self, self._branchers[key], limit, level)
 

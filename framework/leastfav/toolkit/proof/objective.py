@@ -59,39 +59,32 @@ class Objective:
         terms = np.concatenate([np.zeros(1), *constants])
         return cls(losses + constraints, math.fsum(terms) - 16 * ROUNDING * np.abs(terms).sum())
 
-    def with_scale(self, candidates: list[int]) -> "Objective":
-        """The same with a common scale taken out, if one of the parameters is one."""
-        for parameter in candidates:
-            losses, exponents, logs = [], set(), 0.0
-            for group in self.losses:
-                if group.kind == CONSTRAINT:
-                    losses.append(group)
-                    continue
-                is_log = group.kind == Op.LOG or (group.kind == PLAIN and group.term.op is Op.LOG)
-                inner = group.term.args[0] if is_log and group.kind == PLAIN else group.term
-                found = _without(inner, parameter)
-                if found is None or (is_log and isinstance(found[0], Term)):
-                    break
-                rest, power = found
-                if is_log and np.all(rest == 1):
-                    logs += power * group.weights.sum() * (1 if group.kind == PLAIN else -1)
-                    continue
-                if not isinstance(rest, Term):
-                    rest = inner.lift(rest)
-                if group.kind == PLAIN:
-                    inside = Objective.of(rest, group.weights)
-                    if inside.constant:
-                        break
-                    losses += inside.losses
-                elif group.kind in (Op.SQUARE, Op.ABS):
-                    losses.append(group._replace(term=rest))
-                else:
-                    break
-                exponents.add(-power * (2 if group.kind == Op.SQUARE else 1))
+    def with_scale(self, parameter: int) -> "Objective | None":
+        """The same with a common scale taken out, if the parameter is one."""
+        losses, exponents, logs = [], set(), 0.0
+        for group in self.losses:
+            kind, term, weights = group
+            if kind == CONSTRAINT:
+                losses.append(group)
+                continue
+            if kind == PLAIN and term.op is Op.LOG:
+                kind, term, weights = Op.LOG, term.args[0], -weights
+            if (found := _without(term, parameter)) is None:
+                return None
+            rest, power = found
+            if kind == Op.LOG and not isinstance(rest, Term) and np.all(rest == 1):
+                logs -= power * weights.sum()
+            elif kind in (Op.SQUARE, Op.ABS):
+                losses.append(Losses(kind, term.lift(rest), weights))
+                exponents.add(-power * (2 if kind == Op.SQUARE else 1))
+            elif kind == PLAIN and not (inside := Objective.of(rest, weights)).constant:
+                losses += inside.losses
+                exponents.add(-power)
             else:
-                if len(exponents) == 1 and logs * (exponent := exponents.pop()) > 0:
-                    return Objective(losses, self.constant, Scale(parameter, exponent, logs))
-        return self
+                return None
+        if len(exponents) != 1 or logs * (exponent := exponents.pop()) <= 0:
+            return None
+        return Objective(losses, self.constant, Scale(parameter, exponent, logs))
 
     def positive_parameters(self, lower: Any) -> set[int]:
         """Those whose range reaches 0, where a logarithm in the sum has no finite value."""
@@ -179,6 +172,8 @@ def linear_parameters(terms: list[Term], count: int) -> set[int]:
 
 def _summands(term: Any, weights: Any) -> Iterator[tuple[Any, Any]]:
     """Parts with their weights. A condition that the sum needs to be finite has None."""
+    if not weights.any():
+        return
     if not isinstance(term, Term) or term.op is Op.CONSTANT:
         yield np.broadcast_arrays(getattr(term, "detail", term), weights)
         return

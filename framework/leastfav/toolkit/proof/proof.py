@@ -54,6 +54,7 @@ class Proof:
             model, y, root, self._examples(root), getattr(box, "conditions", ())
         )
         self._open = {-math.inf: (self._formula.root[None], np.zeros(1))}
+        self._unfinished = -math.inf
         self._budget = BUDGET * checks.as_number(effort, "effort", above=0)
         self.boxes, self.work = 0, 0.0
         """How many boxes have been examined, and how much of the budget that took."""
@@ -80,6 +81,9 @@ class Proof:
 
         question = self._formula.question(level)
         verdict, self._open[level] = self._exclude(question, level, breaks, boxes, regions)
+        if -math.inf < self._unfinished < level:
+            del self._open[self._unfinished]
+        self._unfinished = level if verdict.node is not None else -math.inf
         return verdict
 
     def target_within(
