@@ -15,7 +15,7 @@ from typing import Any
 import attrs
 import numpy as np
 from scipy import stats
-from scipy.special import betaln, gammaln, log_ndtr, xlog1py, xlogy
+from scipy.special import betaln, exprel, gammaln, log_ndtr, xlog1py, xlogy
 
 from leastfav.expressions.graph import UntraceableError
 from leastfav.expressions.stand_ins import StandIn
@@ -46,11 +46,10 @@ def _enclosed_log1p_over(z: Any, c: Any) -> Any:
 
 
 def _enclosed_difference(k: Any, t: Any) -> Any:
-    """Its maximum over t bounds it where t has no bound, as at the edge of a support."""
-    difference = k * t - np.exp(t)
-    return either(
-        difference, np.where(k > 0, np.minimum(difference, k * np.log(k) - k), difference)
-    )
+    """As its maximum less a product, it stays bounded where t does not, at a support's end."""
+    difference, u = k * t - np.exp(t), t - np.log(k)
+    bounded = k * (np.log(k) - 1 - np.abs(u) * np.abs(exprel(u) - 1))
+    return either(np.where(k > 0, bounded, difference), difference)
 
 
 _log1p_over = _Special(
@@ -161,7 +160,7 @@ class Density:
     def formula(self, x: Any, *args: Any) -> Any:
         """The same function, in elementary operations."""
         if (formula := log_formula(self.family, self.method)) is None:
-            raise UntraceableError(f"it uses {self.family.name}.{self.method}")
+            raise UntraceableError(f"the function uses {self.family.name}.{self.method}")
         return formula(x, *args) if self.method.startswith("log") else np.exp(formula(x, *args))
 
 

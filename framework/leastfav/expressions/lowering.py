@@ -29,7 +29,7 @@ class Lowering:
             with np.errstate(all="ignore"):
                 return self._at(root, np.atleast_1d(positions))
         except RecursionError:
-            raise UntraceableError("it nests too many operations") from None
+            raise UntraceableError("the function nests too many operations") from None
 
     def _at(self, node: Any, positions: Any) -> Any:
         if type(node) is not Node:
@@ -62,7 +62,7 @@ class Lowering:
             entries = self._at(arg, positions[0] * length + np.arange(length))
             return entries.sum() if getattr(entries, "size", 1) > 1 else entries * length
         if length > _MAX_UNROLLED:
-            raise UntraceableError("it reduces over a long axis")
+            raise UntraceableError("the function reduces over a long axis")
         columns = (self._at(arg, positions * length + j) for j in range(length))
         return functools.reduce(node.detail, columns)
 
@@ -127,7 +127,7 @@ def _source(positions: Any, node: Node, arg: Any) -> Any:
 def _combine(node: Node, values: list[Any]) -> Any:
     name = getattr(node.op, "__name__", "")
     if node.kind not in "bfi" or (node.kind == "i" and name.startswith(("bitwise", "invert"))):
-        raise UntraceableError("it uses complex numbers or bits")
+        raise UntraceableError("the function uses complex numbers or bits")
     for k in range(1 if node.op is np.where else len(values) * name.startswith("logical")):
         if not (type(node.args[k]) is Node and node.args[k].kind == "b"):
             values[k] = values[k] != 0
@@ -140,5 +140,5 @@ def _combine(node: Node, values: list[Any]) -> Any:
 
 def _as_real(constant: Any) -> Any:
     if np.iscomplexobj(constant) or constant is None:
-        raise UntraceableError("it uses complex numbers")
+        raise UntraceableError("the function uses complex numbers")
     return np.asarray(constant, dtype=float)

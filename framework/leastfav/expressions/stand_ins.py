@@ -29,7 +29,7 @@ class Recording:
     def add(self, op: Any, args: Any, value: Any, detail: Any = None) -> "StandIn":
         self.nodes_left -= 1
         if self.nodes_left < 0:
-            self.refuse("it takes too many operations")
+            self.refuse("the function takes too many operations")
         node = Node(op, args, value.shape, value.dtype.kind, detail)
         return (_ArrayStandIn if value.shape else StandIn)(self, node, value)
 
@@ -39,7 +39,7 @@ class Recording:
             if given.recording is self:
                 return given.node, given.value
             if given.recording.open:
-                given.recording.refuse("it is traced inside another traced function")
+                given.recording.refuse("the function is traced inside another traced function")
             given = given.value
         if type(given) in (float, int, np.float64):
             return given, given
@@ -48,7 +48,7 @@ class Recording:
         array = np.asarray(given)
         if array.dtype == object:
             if not any(isinstance(entry, StandIn) for entry in array.flat):
-                self.refuse("it computes with objects that are not numbers")
+                self.refuse("the function computes with objects that are not numbers")
             return self.read(take(self.join(list(array.flat)), _positions(array)))
         array = array.copy() if array.flags.writeable else array  # the caller may reuse it
         return array, array
@@ -106,18 +106,18 @@ class StandIn(NDArrayOperatorsMixin):
         if method == "reduce":
             return _reduce(ufunc, *operands, **{"axis": 0, **options})
         if method != "__call__" or options or ufunc.nout != 1:
-            recording.refuse(f"it uses {ufunc.__name__} in a way that is not elementwise")
+            recording.refuse(f"the function uses {ufunc.__name__} in a way that is not elementwise")
         if ufunc is np.matmul:
             result = _dot(*operands)
         elif ufunc.signature:
-            recording.refuse(f"it uses {ufunc.__name__}")
+            recording.refuse(f"the function uses {ufunc.__name__}")
         else:
             result = recording.apply(ufunc, *operands)
         if type(out) is _ArrayStandIn:
             out[...] = result
             return out
         if out is not None and out is not operands[0]:
-            recording.refuse("it writes into an array of numbers")
+            recording.refuse("the function writes into an array of numbers")
         return result
 
     def __array_function__(self, function: Any, types: Any, args: Any, kwargs: Any) -> Any:
@@ -129,12 +129,12 @@ class StandIn(NDArrayOperatorsMixin):
             if function in _JOINS:
                 return self.recording.rearrange(function, *args, **kwargs)
             if function in _MOVES:
-                return _view(args[0], function(_positions(args[0].value), *args[1:], **kwargs))
+                return _moved(args[0], lambda places: function(places, *args[1:], **kwargs))
             if function in _ABOUT_SHAPE:
                 return function(args[0].value, *args[1:], **kwargs)
             return _ROUTINES[function](*args, **kwargs)
         except (AttributeError, KeyError, TypeError):
-            self.recording.refuse(f"it uses numpy.{function.__name__}")
+            self.recording.refuse(f"the function uses numpy.{function.__name__}")
 
     def __getattr__(self, name: str) -> Any:
         if name in ("shape", "ndim", "size", "dtype"):
@@ -144,26 +144,28 @@ class StandIn(NDArrayOperatorsMixin):
         if name in _METHODS or isinstance(vars(np).get(name), np.ufunc):
             return functools.partial(getattr(np, name), self)  # as arrays of objects call them
         if not name.startswith("__") and hasattr(self.value, name):
-            self.recording.refuse(f"it uses .{name}")
+            self.recording.refuse(f"the function uses .{name}")
         raise AttributeError(name)
 
     def reshape(self, *shape: Any) -> Any:
-        return _view(self, _positions(self.value).reshape(*shape))
+        return _moved(self, lambda places: places.reshape(*shape))
 
     def astype(self, dtype: Any) -> Any:
         if np.dtype(dtype) != float and self.node.kind != "b":
-            self.recording.refuse("it converts a parameter to another type")
+            self.recording.refuse("the function converts a parameter to another type")
         return self * np.ones((), dtype)
 
-    __bool__ = _refusing("__bool__", "it branches on a parameter; use numpy.where")
-    __float__ = _refusing("__float__", "it converts a parameter to a float, as `math` does")
-    __int__ = _refusing("__int__", "it converts a parameter to an integer")
-    __round__ = _refusing("__round__", "it rounds a parameter")
-    __hash__ = _refusing("__hash__", "it uses a parameter as a key")
-    __str__ = _refusing("__str__", "it turns a parameter into text")
-    __repr__ = _refusing("__repr__", "it turns a parameter into text")
-    __format__ = _refusing("__format__", "it turns a parameter into text")
-    __reduce_ex__ = _refusing("__reduce_ex__", "it copies or pickles a parameter")
+    __bool__ = _refusing("__bool__", "the function branches on a parameter; use numpy.where")
+    __float__ = _refusing(
+        "__float__", "the function converts a parameter to a float, as `math` does"
+    )
+    __int__ = _refusing("__int__", "the function converts a parameter to an integer")
+    __round__ = _refusing("__round__", "the function rounds a parameter")
+    __hash__ = _refusing("__hash__", "the function uses a parameter as a key")
+    __str__ = _refusing("__str__", "the function turns a parameter into text")
+    __repr__ = _refusing("__repr__", "the function turns a parameter into text")
+    __format__ = _refusing("__format__", "the function turns a parameter into text")
+    __reduce_ex__ = _refusing("__reduce_ex__", "the function copies or pickles a parameter")
 
 
 class _ArrayStandIn(StandIn):
@@ -175,28 +177,29 @@ class _ArrayStandIn(StandIn):
         return len(self.value)
 
     def __iter__(self) -> Iterator[StandIn]:
-        return (_view(self, row) for row in _positions(self.value))
+        self.shared |= self.ndim > 1
+        return (take(self, row, shared=self.ndim > 1) for row in _positions(self.value))
 
     def __getitem__(self, key: Any) -> StandIn:
-        return _view(self, self._chosen(key))
+        return _moved(self, lambda places: places[self._checked(key)])
 
     def __setitem__(self, key: Any, entries: Any) -> None:
         if self.shared:
-            self.recording.refuse("it changes an array of which it has taken a view")
+            self.recording.refuse("the function changes an array of which it has taken a view")
         positions = _positions(self.value)
         joined = self.recording.join([self, entries])
         new = _positions(np.asarray(self.recording.read(entries)[1]))
-        positions.reshape(-1)[self._chosen(key)] = positions.size + new
+        positions[self._checked(key)] = positions.size + new
         same = key is ... and isinstance(entries, StandIn) and entries.shape == self.shape
         changed = entries if same else take(joined, positions)
         if changed.node.kind != self.node.kind:
-            self.recording.refuse("it changes the type of an array's entries")
+            self.recording.refuse("the function changes the type of an array's entries")
         self.node, self.value = changed.node, changed.value
 
-    def _chosen(self, key: Any) -> Any:
+    def _checked(self, key: Any) -> Any:
         if _holds_stand_ins(key):
-            self.recording.refuse("it indexes by a parameter; use numpy.where")
-        return _positions(self.value)[key]
+            self.recording.refuse("the function indexes by a parameter; use numpy.where")
+        return key
 
 
 class _Data(np.ndarray):
@@ -237,16 +240,19 @@ def as_entries(given: Any) -> Any:
     return next((_as_operand(entry.recording, array) for entry in found), array)
 
 
-def take(source: StandIn, positions: Any) -> StandIn:
+def take(source: StandIn, positions: Any, *, shared: bool = False) -> StandIn:
     positions = np.asarray(positions)
-    return source.recording.add(TAKE, (source.node,), np.ravel(source.value)[positions], positions)
+    taken = source.recording.add(TAKE, (source.node,), np.ravel(source.value)[positions], positions)
+    taken.shared = shared
+    return taken
 
 
-def _view(source: StandIn, positions: Any) -> StandIn:
-    view = take(source, positions)
-    if view.shape:
-        source.shared = view.shared = True
-    return view
+def _moved(source: StandIn, move: Callable[[Any], Any]) -> StandIn:
+    """What ``move``, which only picks and arranges entries, makes of an array."""
+    after = move(before := _positions(source.value))
+    is_view = bool(np.may_share_memory(before, after))
+    source.shared |= is_view
+    return take(source, after, shared=is_view)
 
 
 def _positions(value: Any) -> Any:
@@ -265,7 +271,7 @@ def _holds_stand_ins(given: Any) -> bool:
 
 def _reduce(ufunc: Any, a: StandIn, axis: Any = None, keepdims: bool = False, **rest: Any) -> Any:
     if any(option is not None for option in rest.values()):
-        a.recording.refuse(f"it passes {', '.join(rest)} to a reduction")
+        a.recording.refuse(f"the function passes {', '.join(rest)} to a reduction")
     value = ufunc.reduce(a.value, axis=axis, keepdims=keepdims)
     if a.ndim != 1 or keepdims:
         axes = range(a.ndim) if axis is None else np.atleast_1d(axis).tolist()
@@ -287,7 +293,7 @@ def _dot(a: Any, b: Any) -> Any:
     recording = (a if isinstance(a, StandIn) else b).recording
     a, b = (_as_operand(recording, factor) for factor in (a, b))
     if not (1 <= a.ndim <= 2 and 1 <= b.ndim <= 2) or a.shape[-1] != b.shape[0]:
-        recording.refuse("it multiplies arrays that are not matching vectors or matrices")
+        recording.refuse("the function multiplies arrays that are not matching vectors or matrices")
     if b.ndim == 2:
         a, b = _as_operand(recording, a)[..., None, :], b.T
     return _reduce(np.add, recording.apply(np.multiply, a, b), -1)

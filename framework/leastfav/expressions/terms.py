@@ -66,7 +66,7 @@ class Term(NDArrayOperatorsMixin):
         if isinstance(given, Term):
             return given
         if np.iscomplexobj(given):
-            raise UntraceableError("it uses complex numbers")
+            raise UntraceableError("the function uses complex numbers")
         values = np.asarray(given, dtype=float).reshape(-1)
         same = len(values) == 1 or (values == values[0]).all()
         return Term.make(self.known, Op.CONSTANT, (), values[:1] if same else values)
@@ -93,7 +93,7 @@ def apply(function: Any, *operands: Any) -> Any:
     name = function.__name__
     homes = np, sys.modules.get("scipy.special")
     if name not in _RULES or not any(getattr(home, name, None) is function for home in homes):
-        raise UntraceableError(f"it uses {name}")
+        raise UntraceableError(f"the function uses {name}")
     return _RULES[name](*operands)
 
 
@@ -210,13 +210,13 @@ def _one_plus(term: Term) -> Term | None:
 def _power(base: Any, exponent: Any) -> Any:
     if isinstance(exponent, Term):
         if not isinstance(base, Term) and np.min(base) < 0:
-            raise UntraceableError("it raises a negative number to an unknown power")
+            raise UntraceableError("the function raises a negative number to an unknown power")
         return np.exp(exponent * _log(exponent.lift(base)))
     first, *others = np.unique(exponent).astype(float).tolist()
     if others:
         if len(others) > 16:
             if (np.round(exponent) == exponent).any():
-                raise UntraceableError("it raises a parameter to many different powers")
+                raise UntraceableError("the function raises a parameter to many different powers")
             return np.exp(exponent * _log(base))
         rest = np.where(exponent == first, others[0], exponent)
         return _where(exponent == first, _power(base, first), _power(base, rest))

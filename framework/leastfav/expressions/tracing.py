@@ -17,7 +17,7 @@ def trace(function: Callable[..., Any], example: Iterable[Any], max_nodes: int =
 
     The graph is not yet verified: a function with state may give another one next time.
     """
-    values = list(example)
+    values = [np.asarray(value)[()] for value in example]
     try:
         return _record(function, values, max_nodes)
     except UntraceableError as error:
@@ -62,7 +62,7 @@ def _record(function: Callable[..., Any], values: list[Any], max_nodes: int) -> 
             stand_ins = [recording.add(PARAMETER, (), v, j) for j, v in enumerate(values)]
             root = recording.read(function(*stand_ins))[0]
     except Exception as error:  # a fault of the function's own recurs when it gets numbers
-        raise UntraceableError(recording.refusal or f"it raised {error!r}") from error
+        raise UntraceableError(recording.refusal or f"the function raised {error!r}") from error
     finally:
         recording.open = False
     if recording.refusal:

@@ -156,18 +156,17 @@ def test_each_function_at_every_scale(name):
         check((name, ("+", 0, "x")), box, np.repeat(np.linspace(-1, 1, 8), 3).reshape(-1, 3))
 
 
+FAMILIES = [
+    ("norm cauchy laplace logistic gumbel_r gumbel_l expon halfnorm rayleigh uniform", ()),
+    ("t skewnorm gamma invgamma chi2 weibull_min fisk", (2.5,)),
+    ("lognorm pareto invgauss poisson bernoulli geom", (0.4,)),
+    *(("genextreme genpareto", (c,)) for c in (-0.4, 0.0, 0.4)),
+    ("beta binom nbinom", (3.0, 0.4)),
+]
+
+
 @pytest.mark.parametrize(
-    ("family", "shapes"),
-    [
-        *((name, ()) for name in ["norm", "cauchy", "laplace", "logistic", "gumbel_r", "gumbel_l", "expon"]),
-        *((name, ()) for name in ["halfnorm", "rayleigh", "uniform"]),
-        *((name, (2.5,)) for name in ["t", "skewnorm", "gamma", "invgamma", "chi2", "weibull_min", "fisk"]),
-        *((name, (0.4,)) for name in ["lognorm", "pareto", "invgauss", "poisson", "bernoulli", "geom"]),
-        *((name, (c,)) for name in ("genextreme", "genpareto") for c in (-0.4, 0.0, 0.4)),
-        ("beta", (2.0, 0.7)),
-        ("binom", (3.0, 0.4)),
-        ("nbinom", (3.0, 0.4)),
-    ],
+    ("family", "shapes"), [(name, shapes) for names, shapes in FAMILIES for name in names.split()]
 )
 def test_formulas_and_enclosures_of_scipy_families(family, shapes):
     family = getattr(stats, family)

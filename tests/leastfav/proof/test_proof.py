@@ -70,7 +70,7 @@ CASES = {
     "state offset": (
         StateSpace(transition=0.5, state_offset="a", process_cov="b", noise_std=80.0),
         NILE,
-        lf.Box(a=(0, 2000), b=(0, 1e5)),
+        lf.Box(b=(0, 1e5), a=(0, 2000)),
     ),
 }
 
@@ -201,7 +201,7 @@ def test_work_is_bounded_repeatable_and_resumed():
     level, kept = scan(model, y, box)
     claim = level, *limits(kept, 0.02)
     starved = toolkit.Proof(model, y, box, effort=1e-6).within(*claim)
-    assert starved == (False, None, "its budget ran out")
+    assert starved == (False, None, "the proof's budget ran out")
     whole, again, parts = (toolkit.Proof(model, y, box) for _ in range(3))
     assert whole.within(*claim).proved
     assert again.within(*claim).proved

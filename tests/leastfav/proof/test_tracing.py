@@ -53,7 +53,7 @@ TRACEABLE = [
     lambda a, b: special.expit(toolkit.beside(MATRIX, [a]) @ [a, b]),
     lambda a, b: np.polyval([a, b, 1], X) + np.polyval([1, 2, 3], a * X),
     lambda a, b: np.array([a * x + b if x < 1 else b / x for x in X]),
-    lambda a, b: (np.array([a, b]) * np.exp(-np.outer(X, np.array([b, 1])))).sum(axis=1),
+    lambda a, b: (np.array([a, b]) * np.exp(-np.outer(X, np.array([b, a])))).sum(axis=1),
     lambda a, b: X[:, None] ** np.arange(3) @ np.stack([a, b, a * b]),
     lambda a, b: (a * X) / (X + b).sum() - np.mean(X**a) + np.std(b * X),
     lambda a, b: np.diff(np.concatenate([a * X, [b]]))[::-1],

@@ -50,11 +50,13 @@ from leastfav.toolkit.proof._relaxation import (
 
 # The columns of a group of rows that come from one term: its loss, the term's first row in memory,
 # its first entry and their number, then where its weights and its monomials' columns are listed.
-LOSS, TERM, ENTRY, ENTRIES, WEIGHTS, MONOMIALS, MONOMIAL_COUNT = range(7)
+LOSS, TERM, ENTRY, ENTRIES, WEIGHTS, MONOMIALS, MONOMIAL_COUNT, GROUP_FIELDS = range(8)
 # The settings. With a scale s, the limit is the most of s^EXPONENT × (LIMIT − LOG_SCALES × log s).
 LIMIT, SCALE, EXPONENT, LOG_SCALES, THRESHOLD = range(5)
 # What became of a box, besides a bound: it lies in a known region, or cannot be split.
 INSIDE, STALLED = INF, -INF
+_WORTH_REPEATING = 0.5
+"""A box that shrinks to this share of its volume is examined again before it is split."""
 
 
 @compiled
@@ -101,7 +103,7 @@ def _gather(
                 row += 1
             least = min(least, 1e280)
             floor += least
-            size += abs(least) if kind == PLAIN and least > -INF else 0.0
+            size += abs(least) if least > -INF and (kind == PLAIN or least < 0) else 0.0
     rounding = (len(weights) + 16) * ROUNDING
     return constant - rounding * size, floor - rounding * (2 * size + abs(floor))
 
@@ -234,7 +236,7 @@ def advance(
     tape: Any, details: Any, products: Any, memory: Any, fixed: int,
     groups: Any, weights: Any, places: Any, factors: Any, pairs: Any, reluctance: Any,
     matrix: Any, rows: Any, columns: Any, factor: Any, settings: Any, regions: Any,
-    boxes: Any, blames: Any, children: Any, margins: Any, nodes: Any, excesses: Any, tune: Any,
+    boxes: Any, blames: Any, children: Any, margins: Any, nodes: Any, excesses: Any,
 ) -> int:  # fmt: skip
     """Write what is left of ``boxes`` to ``children``, and return how many there are.
 
@@ -258,7 +260,7 @@ def advance(
                 continue
             if len(pairs):
                 constant += _extract_squares(pairs, matrix, rows, columns)
-            bound = relax(matrix, rows, columns, factor, constant, floor, limit, free, tune)
+            bound = relax(matrix, rows, columns, factor, constant, floor, limit, free)
             margin, kept, empty = max(bound - limit, -1e300), 1.0, bound > limit
             for j in range(box.shape[1]):
                 nodes[b, j] = scale if j == settings[SCALE] else box[0, j] / 2 + box[1, j] / 2
@@ -276,6 +278,9 @@ def advance(
                 kept *= (box[1, j] - box[0, j]) / width if width > 0 else 1.0
             if empty:
                 continue
+            for j in range(box.shape[1]):  # off the faces, which may be those of a known region
+                inset = min(4 * ROUNDING * abs(nodes[b, j]), (box[1, j] - box[0, j]) / 2)
+                nodes[b, j] = min(max(nodes[b, j], box[0, j] + inset), box[1, j] - inset)
 
             region = _overlap(box, regions)
             for k in range(free, count):
@@ -297,13 +302,11 @@ def advance(
 
             if region == -2:
                 margin = INSIDE
-            elif kept > tune[6]:
-                _assign_blame(
-                    memory, groups, weights, rows, tune[8] * min(limit - floor, 1e100) / max(n, 1)
-                )
+            elif kept > _WORTH_REPEATING:
+                _assign_blame(memory, groups, weights, rows, min(limit - floor, 1e100) / max(n, 1))
                 trace_blame(tape, details, memory, fixed, blame)
                 for k in range(free, count):
-                    cost = tune[9] * abs(columns[GRADIENT, k])
+                    cost = abs(columns[GRADIENT, k]) / 2
                     if cost < INF and factors[k, 0] < free:
                         blame[factors[factors[k, 0], 0]] += cost
                         blame[factors[factors[k, 1], 0]] += cost

@@ -32,7 +32,10 @@ LOW, HIGH, ERROR, SIZE, LINEAR, FOR_ERROR, FOR_WIDTH, CENTER = range(8)
 ONES, FIRST, SECOND, SHARED_ROWS = range(4)
 # The columns of an instruction. A, B and C are its arguments' first rows; START and STOP delimit
 # its products; DEGREE_ONE and COUNT count its monomials; GUARD marks a NaN that a STEP could meet.
-CODE, WIDTH, OUT, A, B, C, START, STOP, DEGREE_ONE, COUNT, EXPANDS, GUARD = range(12)
+CODE, WIDTH, OUT, A, B, C, START, STOP, DEGREE_ONE, COUNT, EXPANDS, GUARD, FIELDS = range(13)
+# EXPANDS is 1 if the products of first-degree monomials are kept, and 2 if all products are.
+# A product adds HALVES / 2 times three rows of memory to the row TO.
+TO, ROW_X, ROW_Y, ROW_Z, HALVES, PRODUCT_FIELDS = range(6)
 
 CONSTANT, PARAMETER, REPEAT, SUM, ADD, MULTIPLY, WHERE, STEP, MAGNITUDE, *_UNARY = map(int, Op)
 SQUARE, ABS, RAMP, EXP, LOG, POWER, SIN, COS, ARCTAN, EXPIT, SOFTPLUS = _UNARY[:11]
@@ -293,8 +296,8 @@ def enclose(tape: Any, details: Any, products: Any, memory: Any, box: Any, first
                 memory[FIRST, i], memory[SECOND, i] = slope, p2
 
         for k in range(tape[step, START], tape[step, STOP]):
-            to, x, y, z = products[k, 0], products[k, 1], products[k, 2], products[k, 3]
-            factor = products[k, 4] / 2
+            to, factor = products[k, TO], products[k, HALVES] / 2
+            x, y, z = products[k, ROW_X], products[k, ROW_Y], products[k, ROW_Z]
             for i in range(n):
                 memory[to, i] += factor * memory[x, i] * memory[y, i] * memory[z, i]
         _tighten(memory, out, n, tape[step, DEGREE_ONE], count)

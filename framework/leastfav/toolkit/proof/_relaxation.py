@@ -38,6 +38,15 @@ MULTIPLIER, POINT, CURVATURE, TRIAL, STEP, BASE, LEFT, RIGHT, ROW_FIELDS = range
 # What is known of each monomial. FROM and TO bound those of the first degree.
 SLOPES, Z, GRADIENT, RIDGE, DIRECTION, FROM, TO, COLUMN_FIELDS = range(8)
 
+# These only steer the search for multipliers, and were set by the number of boxes that proofs took.
+_MAX_ITERATIONS, _NEWTON_ITERATIONS = 8, 3
+_FIRST_BARRIER, _BARRIER, _ROWS_SHARE = 10.0, 3.0, 0.3
+"""Weights that keep the multipliers central, in units of the distance from bound to limit."""
+_LEAST_GAIN = 0.1
+"""The share of that distance which an iteration must close, or be the last."""
+_OVERSHOOT = 1.3
+"""The ellipsoid leaves out the errors, so the best tangent plane lies somewhat beyond it."""
+
 
 @compiled
 def loss(kind: float, v: float) -> float:
@@ -222,7 +231,6 @@ def relax(
     floor: float,
     limit: float,
     free: int,
-    tune: Any,
 ) -> float:
     """A lower bound on the sum, no less than ``floor``. Z is left near where it is least."""
     count, n = matrix.shape
@@ -235,10 +243,10 @@ def relax(
     if not limit - floor < 1e200:
         return bound
 
-    for iteration in range(int(tune[0])):
+    for iteration in range(_MAX_ITERATIONS):
         # Like a barrier's weight, this vanishes as the bound nears the limit.
-        spare = (limit - bound) * (tune[1] if iteration == 0 else tune[2])
-        share = tune[11] * spare / max(n, 1)
+        spare = (limit - bound) * (_FIRST_BARRIER if iteration == 0 else _BARRIER)
+        share = _ROWS_SHARE * spare / max(n, 1)
         _linearize(rows, share, iteration == 0)
         for i in range(n):
             rows[MULTIPLIER, i] = rows[BASE, i] + rows[CURVATURE, i] * rows[STEP, i]
@@ -274,13 +282,13 @@ def relax(
                 v = min(max(v, before - 3 - abs(before)), before + 3 + max(-before, 0.0))
             elif kind == LOG:
                 v = max(v, before / 4)
-            moved |= kind != SQUARE and kind != CONSTRAINT and iteration < tune[7]
+            moved |= kind != SQUARE and kind != CONSTRAINT and iteration < _NEWTON_ITERATIONS
             rows[POINT, i], rows[MULTIPLIER, i] = v, u
         previous, dual = dual, _certify(matrix, rows, columns, multiplier, constant, limit, free)
         bound = max(bound, dual)
         if bound > limit:
             return bound
-        if not moved and iteration >= tune[3] and dual - previous < tune[4] * (limit - dual):
+        if not moved and iteration > 0 and dual - previous < _LEAST_GAIN * (limit - dual):
             break
 
     # The points that pass lie in about an ellipsoid. Its tangent planes shrink the box.
@@ -295,10 +303,10 @@ def relax(
         multiply(matrix, columns, numba.int64(DIRECTION), rows, numba.int64(BASE))
         for side in range(2):
             sign = 2.0 * side - 1
-            if sign * columns[Z, j] + length * variance > tune[5]:
+            if sign * columns[Z, j] + length * variance > _OVERSHOOT:
                 continue
             for i in range(n):
-                change = tune[12] * sign * length * rows[CURVATURE, i] * rows[BASE, i]
+                change = _OVERSHOOT * sign * length * rows[CURVATURE, i] * rows[BASE, i]
                 rows[TRIAL, i] = rows[MULTIPLIER, i] + change
                 if rows[KIND, i] == CONSTRAINT:
                     rows[TRIAL, i] = min(rows[TRIAL, i], 0.0)

@@ -15,7 +15,8 @@ from leastfav.toolkit.proof.objective import Losses, Objective, linear_parameter
 from leastfav.toolkit.proof.tape import Tape
 
 _MAX_MONOMIALS = 400
-TUNE = np.array([8, 10.0, 3.0, 1, 0.1, 1.2, 0.5, 3, 1.0, 0.5, 0.01, 0.3, 1.3, 1])
+_LINEAR_RELUCTANCE = 0.01
+"""What scales the case for splitting a parameter that enters linearly."""
 
 
 class Step(NamedTuple):
@@ -39,9 +40,7 @@ class Brancher:
         losses = [breach] * (breach is not None) + objective.losses
         terms = [group.term for group in losses if group.kind != CONSTRAINT or group is breach]
         linear = linear_parameters(terms, count)
-        self.tape = Tape(
-            [(group.term, len(group.weights)) for group in losses], free, linear if TUNE[13] else ()
-        )
+        self.tape = Tape([(group.term, len(group.weights)) for group in losses], free, linear)
         monomials = {m for slot in self.tape.slots for m in slot.monomials}
         plain = zip(losses, self.tape.slots, strict=True)
         curved = any(g.kind == PLAIN and len(m) > 1 for g, slot in plain for m in slot.monomials)
@@ -50,7 +49,7 @@ class Brancher:
         parts = {(j,) for j in used} | {m[:2] for m in monomials}
         order = sorted({*monomials, *parts, *every_pair}, key=lambda m: (len(m), m))
         if len(order) > _MAX_MONOMIALS:
-            raise UntraceableError("too many of its parameters enter nonlinearly")
+            raise UntraceableError("too many parameters enter nonlinearly")
         column = {m: k for k, m in enumerate(order)}
         factors = [(m[0], -1) if len(m) == 1 else (column[m[:-1]], column[m[-1:]]) for m in order]
         pairs = np.zeros((len(used) * curved,) * 2, dtype=np.int64)
@@ -65,13 +64,13 @@ class Brancher:
             weights += entries.tolist()
             places += [column[m] for m in slot.monomials]
             rows += np.count_nonzero(entries) * (group.kind != PLAIN)
-        self._groups = np.array(groups, dtype=np.int64).reshape(-1, 7)
+        self._groups = np.array(groups, dtype=np.int64).reshape(-1, branching.GROUP_FIELDS)
         self._weights = np.array(weights, dtype=float)
 
         # Contraction deals with a parameter that enters linearly, and a closed form with the scale.
         reluctance = self._reluctance = np.ones(count)
         if not any(group.kind == relaxation.LOG1P_SQUARE for group in losses):
-            reluctance[list(linear)] = TUNE[10]
+            reluctance[list(linear)] = _LINEAR_RELUCTANCE
         self._settings = np.array([0.0, *(objective.scale or (-1, 0, 0)), 0.0])
         if objective.scale:
             reluctance[objective.scale.parameter] = 0
@@ -122,5 +121,5 @@ class Brancher:
         children, margins = np.empty((2 * count, 2, width)), np.empty(2 * count)
         nodes, excesses = np.empty((count, width)), np.empty(count)
         results: Any = children, margins, nodes, excesses
-        made = branching.advance(*self._arguments, regions, boxes, blames, *results, TUNE)
+        made = branching.advance(*self._arguments, regions, boxes, blames, *results)
         return Step(children[:made], margins[:made], nodes, excesses)

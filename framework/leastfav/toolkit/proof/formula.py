@@ -25,7 +25,7 @@ from leastfav.toolkit.proof.objective import Losses, Objective, affine_form, con
 from leastfav.toolkit.proof.tape import Tape
 
 _MANY_BOXES = 500
-_SMALLEST_SCALE = 1e-100
+_SMALLEST_SCALE = 1e-30
 """No box that holds a scale of 0 can be excluded, so its range starts at this share of its end."""
 _MAX_COORDINATES, _MAX_ENTRIES = 8, 20_000
 
@@ -83,7 +83,7 @@ class Formula:
         try:
             _verify(heights, model.log_likelihood(y, examples), 1e-6)
         except LeastfavError as error:
-            raise UntraceableError(f"it fails in part of the set: {error}") from error
+            raise UntraceableError(f"the model fails in part of the set: {error}") from error
 
         for condition in conditions:
             with contextlib.suppress(UntraceableError):  # the claim is then proved without it
@@ -151,11 +151,11 @@ class Formula:
     def _plane(self, split: ConcavePlusConvex, graph: Any, size: int) -> Objective:
         """The coordinates are affine in a few terms, in which the two parts curve as they did."""
         if size > _MAX_ENTRIES:
-            raise UntraceableError("too many of its matrices' entries are unknown")
+            raise UntraceableError("the model has too many unknown entries")
         forms = [affine_form(self._lower.entry(graph, k)) for k in range(size)]
         terms = list(dict.fromkeys(term for _, slopes in forms for term in slopes))
         if not 0 < len(terms) <= _MAX_COORDINATES:
-            raise UntraceableError("it has too many unknown variances")
+            raise UntraceableError("the model has too many unknown variances")
         offsets = np.array([offset for offset, _ in forms])
         matrix = np.array([[slopes.get(term, 0.0) for _, slopes in forms] for term in terms])
         self._split = attrs.evolve(
@@ -200,4 +200,4 @@ def _verify(traced: Array, real: Array, tolerance: float) -> None:
         same = (traced == real) | (np.abs(traced - real) <= tolerance + 1e-8 * np.abs(real))
         spoilt = np.isnan(traced) | ((traced == -np.inf) & (real < -100))
     if traced.shape != real.shape or not (same | spoilt).all() or np.isnan(traced).all():
-        raise UntraceableError("its formula and its values differ")
+        raise UntraceableError("the model's formula and its values differ")

@@ -1,6 +1,7 @@
 """Read minus a log-likelihood as a weighted sum of losses, so that their convexity can be used."""
 
 import collections
+import itertools
 import math
 from collections.abc import Iterator
 from typing import Any, NamedTuple
@@ -92,7 +93,7 @@ class Objective:
         for kind, term, _ in self.losses:
             if kind == Op.LOG or (kind == PLAIN and term.op is Op.LOG):
                 inner = term if kind == Op.LOG else term.args[0]
-                for factor in sum(factors_of(inner), []):
+                for factor in itertools.chain(*factors_of(inner)):
                     power = factor.args[0] if factor.op in (Op.POWER, Op.SQUARE) else factor
                     if power.op is Op.PARAMETER and (
                         lower[power.detail] == 0 or (power is inner and lower[power.detail] < 0)
@@ -144,7 +145,7 @@ def affine_form(term: Any) -> tuple[float, dict[Term, float]]:
     offset, slopes = 0.0, collections.defaultdict[Term, float](float)
     for part, weight in _summands(term, np.ones(1)):
         if weight is None:
-            raise UntraceableError("one of its entries may be infinite")
+            raise UntraceableError("an entry of the model may be infinite")
         if isinstance(part, Term):
             slopes[part] += weight.sum()
         else:

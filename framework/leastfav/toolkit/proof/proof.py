@@ -161,7 +161,7 @@ class Proof:
         with contextlib.ExitStack() as stack, np.errstate(all="ignore"):
             while len(boxes) and verdict.proved:
                 if self.work >= self._budget or self.boxes >= last or len(boxes) > _MAX_OPEN:
-                    verdict = Verdict(False, reason="its budget ran out")
+                    verdict = Verdict(False, reason="the proof's budget ran out")
                     break
                 # Small rounds at first, since a node that breaks the claim makes the rest needless.
                 work = min(max((self.work - start) / 8, _ROUND / 16), _ROUND)
@@ -182,7 +182,9 @@ class Proof:
                 if (node := self._counterexample(step, breaks)) is not None:
                     verdict = Verdict(False, node)
                 elif step.margins.min(initial=0) == -np.inf:
-                    verdict = Verdict(False, reason="it cannot tell a point from its neighbours")
+                    verdict = Verdict(
+                        False, reason="rounding hides whether a point reaches the level"
+                    )
 
                 if bar is None and self.work - start > 5e8:
                     layout = "Proving: {percentage:3.0f}% of the budget used{postfix}"

@@ -48,12 +48,14 @@ class Tape:
 
         steps = sorted(self._steps, key=lambda step: step[0])
         self.fixed = sum(not varies for varies, _, _ in steps)
-        self.instructions = np.array([step[1] for step in steps], dtype=np.int64).reshape(-1, 12)
+        self.instructions = np.array([step[1] for step in steps], dtype=np.int64).reshape(
+            -1, forms.FIELDS
+        )
         self.details = np.array([step[2] for step in steps], dtype=float)
-        self.products = np.array(self._products, dtype=np.int64).reshape(-1, 5)
+        self.products = np.array(self._products, dtype=np.int64).reshape(-1, forms.PRODUCT_FIELDS)
         width = max((size for _, size in self._slots), default=1)
         if self._rows * width > MAX_CELLS:
-            raise UntraceableError("its enclosure would take too much memory")
+            raise UntraceableError("the enclosure would take too much memory")
         self.memory = np.zeros((self._rows, width))
         self.memory[ONES] = 1
         for row, values in self._constants:
