@@ -28,6 +28,7 @@ nav:
   - guarantees.md
   - Methods:
       - conformity.md
+      - proof.md
       - shrinkage.md
       - pooling.md
       - wasserstein.md
