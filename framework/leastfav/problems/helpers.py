@@ -7,7 +7,7 @@ import numpy as np
 from leastfav import checks
 from leastfav.checks import Array
 from leastfav.core.targets import Weighted
-from leastfav.problems.labels import LabelledArray
+from leastfav.problems.reader.arrays import LabelledArray
 from leastfav.registry.components import Registrar
 from leastfav.registry.hooks import hookimpl
 

@@ -11,10 +11,11 @@ from numpy.typing import NDArray
 
 from leastfav.checks import Labels, Names
 from leastfav.inputs.errors import InputError
-from leastfav.problems.files import ends
-from leastfav.problems.labels import LabelledArray, time_unit, times_among
-from leastfav.problems.numerals import MISSING, folded
-from leastfav.problems.tables import read_csv
+from leastfav.problems.reader.arrays import LabelledArray
+from leastfav.problems.reader.numerals import MISSING, folded
+from leastfav.problems.reader.rows import ends
+from leastfav.problems.reader.tables import read_csv
+from leastfav.problems.reader.times import time_unit, times_among
 
 COLUMN_KEYS = ("column", "columns")
 _MAX_RESPELT = 20_000  # more labels than any matrix has rows

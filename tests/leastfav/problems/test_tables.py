@@ -1,6 +1,5 @@
 import copy
 import pickle
-import re
 
 import numpy as np
 import pandas as pd
@@ -10,8 +9,9 @@ from hypothesis import strategies as st
 from numpy.testing import assert_array_equal
 
 import leastfav as lf
-from leastfav.problems import read_csv, tables
-from leastfav.problems.numerals import parse
+from leastfav.problems import read_csv
+from leastfav.problems.reader import bulk, numerals
+from leastfav.problems.reader.numerals import parse
 
 NAN = np.nan
 CLEAN = "year,flow\n1871,1120.5\n1872,-9.25\n1873,0.125\n"
@@ -327,7 +327,7 @@ def large(separator, decimal, label, *odd):
 def test_a_large_regular_file_is_read_in_bulk(read, monkeypatch, style, label):
     text, frame = large(*style, label)
     lengths = []
-    monkeypatch.setattr(tables, "parse", lambda x, *y: lengths.append(len(x)) or parse(x, *y))
+    monkeypatch.setattr(numerals, "parse", lambda x, *y: lengths.append(len(x)) or parse(x, *y))
     table = read(text, index="id")
     assert_array_equal(table, frame)
     assert list(map(str, table.index)) == list(frame.index)
@@ -351,7 +351,7 @@ def test_an_odd_line_counts_the_same_in_a_large_file(read, monkeypatch, odd, lab
         return table.tobytes(), table.labels
 
     in_bulk = outcome()
-    monkeypatch.setattr(tables, "_HEAD", re.compile("(?!)"))
+    monkeypatch.setattr(bulk, "cuts", lambda *_: ())
     assert in_bulk == outcome()
 
 
@@ -390,6 +390,17 @@ def test_an_empty_line_in_a_long_column_is_no_gap_unasked(read):
     assert np.isnan(read(f"y\n{half}{half}")).sum() == 10_000
     with pytest.raises(lf.InputError, match="Line 10002 is empty"):
         read(f"y\n{half}\n{half}")
+
+
+def test_a_large_file_with_lines_to_skip_or_a_column_used_twice(read):
+    text, frame = large(",", ".", "{}")
+    assert_array_equal(read(text, index="id", skip=["1-2", 4, -3]), frame[1:-1])
+    assert_array_equal(read(text, index="id", skip=[1504]), frame.drop("1500"))
+    assert read(text, "id", index="id").index.tolist() == list(range(3000))
+
+
+def test_yes_and_no_are_numbers_when_asked_for(read):
+    assert_array_equal(read("done\nyes\nNA\nFALSE\n", "done"), [1, NAN, 0])
 
 
 def test_a_finer_column_of_times_counts_only_among_ties(read):
