@@ -34,16 +34,13 @@ def run(arguments: argparse.Namespace) -> int:
             if not grouped:
                 raise lf.InputError("--workers shares groups among processes. Give --by too.")
             problem = attrs.evolve(problem, workers=arguments.workers)
-        answer = result = problem.run()
-        if isinstance(result, list):
-            text = str(result) if isinstance(result, lf.Readable) else "\n\n".join(map(str, result))
-            result = lf.Report(text=text, results={str(i): r for i, r in enumerate(result, 1)})
+        result = problem.run()
         if arguments.csv:
             _print_csv(result)
         else:
             print(result.to_json() if arguments.json else result)
         if arguments.plot is not None:
-            lf.plots.save(_panels(problem, answer, result), arguments.plot)
+            lf.plots.save(_panels(problem, result), arguments.plot)
     except (lf.LeastfavError, BrokenPipeError):
         raise
     except Exception as error:
@@ -54,14 +51,13 @@ def run(arguments: argparse.Namespace) -> int:
     return int(grouped and all(result.errors))
 
 
-def _panels(problem: Any, answer: Any, result: Any) -> Any:
+def _panels(problem: Any, result: Any) -> Any:
     if isinstance(result, EstimateTable):
         solved = {
             str(key): result[key] for key, x in zip(result, result.errors, strict=True) if not x
         }
         return lf.Report(text="", results=solved).panels()
-    drawn = answer if isinstance(answer, lf.Readable) else result
-    return drawn.panels(problem.estimator, problem.y)
+    return result.panels(problem.estimator, problem.y)
 
 
 def _print_csv(result: Any) -> None:

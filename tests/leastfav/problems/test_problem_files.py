@@ -182,7 +182,7 @@ def test_other_questions(edited, capsys):
     assert load_problem(file).run().risk == pytest.approx(ANSWERS["sensors"][1], rel=1e-5)
     file = edited("sensors", '"solve"', '"path"\nsignal_radii = [0.5, 1]')
     assert main(["run", file, "--json"]) == 0
-    assert len(lf.from_json(capsys.readouterr().out).results) == 2
+    assert len(lf.from_json(capsys.readouterr().out)) == 2
 
 
 def test_targets(edited):

@@ -94,15 +94,17 @@ class Pattern:
 
     def numbers_could_be_names(self, rows: Sequence[Row], *, years_only: bool = False) -> bool:
         """Whether the first row runs as years or doses do in a header."""
-        table = [self._numbers(row) for row in rows if self.fits(row)]
-        if not table or not table[0] or label_shape(rows[0]) in self.labels:
+        table = (self._numbers(row) for row in rows if self.fits(row))
+        if not (first := next(table, None)) or label_shape(rows[0]) in self.labels:
             return False
-        first, *rest = table
+        if years_only and not (_are_years(first) and _rise(first)):
+            return False
+        rest = list(table)
         if self.usual[0] is not Kind.NUMBER and not years_only:
             # A table with labels seldom lacks a header, so less will do.
             is_rounder = _are_whole(first) and not any(map(_are_whole, rest))
             return _are_years(first) or _rise(first) or _rise(first[::-1]) or is_rounder
-        signs = [_are_rising_years] if years_only else [_are_years, _are_positions, _are_levels]
+        signs = [_are_years] if years_only else [_are_years, _are_positions, _are_levels]
         return bool(rest) and any(sign(first) and not any(map(sign, rest)) for sign in signs)
 
     def _numbers(self, row: Row) -> list[float]:
@@ -130,10 +132,6 @@ def _rise(numbers: list[float]) -> bool:
 
 def _are_years(numbers: list[float]) -> bool:
     return _are_whole(numbers) and all(1600 < year < 2200 for year in numbers)
-
-
-def _are_rising_years(numbers: list[float]) -> bool:
-    return _are_years(numbers) and _rise(numbers)
 
 
 def _are_positions(numbers: list[float]) -> bool:
