@@ -1,6 +1,6 @@
 """From constraints on a list of nodes to a finished, certified result."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from functools import cached_property
 from typing import Any, NamedTuple
 
@@ -18,6 +18,8 @@ from leastfav_conformity.solver.region import Region, find_region
 from leastfav_conformity.solver.saddle import Losses, Saddle, Worst, find_saddle, worst_case
 
 ADVICE = "Check the model, or widen the box."
+_MAX_CELLS = 2**23  # nodes × entries of a target, in one table
+_NEGLIGIBLE = 1e-8
 
 
 @attrs.frozen
@@ -94,15 +96,14 @@ class TargetTable:
         return self.target.moments(self.part)
 
     @cached_property
-    def _losses(self) -> Losses:
-        count = len(self.part.nodes)
-        mean, variance = (m.reshape(count, -1) for m in (self.moments.mean, self.moments.variance))
-        weights = self.target.weights(self.part)
-        weights = np.ones(mean.shape[1]) if weights is None else weights
-        return Losses(mean, np.einsum("ij,j->i", variance, weights**2), weights)
+    def is_long(self) -> bool:
+        """Whether the moments at all the nodes are too many to keep."""
+        count = int(self.needed.sum())
+        is_possible = count > 1 and count * self.evaluation.y.size > _MAX_CELLS
+        return is_possible and count * self._first.moments.mean.size > _MAX_CELLS
 
     def losses(self, nodes: Indices) -> Losses:
-        """At the given nodes, which are in rising order.
+        """At the given nodes, which are in rising order. A long target's are in fewer coordinates.
 
         A node of zero likelihood is never needed. It gets a neighbour's values, and no weight.
         """
@@ -112,17 +113,72 @@ class TargetTable:
 
     def loss(self, axis: int | None, estimate: Array, nodes: Indices) -> Array:
         """The loss of an estimate of the target, or of the parameter at ``axis``."""
-        if axis is None:
+        if axis is not None:
+            return np.square(self.evaluation.nodes[:, axis][nodes] - estimate)
+        if not self.is_long:
             return self.losses(nodes).of(estimate)
-        return np.square(self.evaluation.nodes[:, axis][nodes] - estimate)
+        loss = self.part.remember(
+            (id(self.target), estimate.tobytes()),
+            lambda: np.concatenate([losses.of(estimate) for losses in self._runs()]),
+        )
+        return np.asarray(loss[np.cumsum(self.needed)[nodes] - 1])
+
+    def mean(self, nodes: Indices, weights: Array) -> Array:
+        """The target's flat mean under a posterior on a few nodes."""
+        means = self._losses_on(self.evaluation.at(self.evaluation.nodes[nodes[weights > 0]])).mean
+        return np.asarray(means[0] + weights[weights > 0] @ (means - means[0]))
 
     def shaped(self, flat: Array) -> Array:
-        return flat.reshape(self.moments.mean.shape[1:])
+        return flat.reshape(self._example.moments.mean.shape[1:])
 
     def labels(self) -> dict[str, Any]:
         """The labels, under the name that an `Estimate` of this shape gives them."""
-        key = "names" if self.moments.mean.ndim == 2 else "index"
-        return {key: self.target.labels(self.part, self.evaluation.labels)}
+        key = "names" if self._example.moments.mean.ndim == 2 else "index"
+        return {key: self.target.labels(self._example.part, self.evaluation.labels)}
+
+    @property
+    def _example(self) -> "TargetTable":
+        return self._first if self.is_long else self
+
+    @cached_property
+    def _first(self) -> "TargetTable":
+        return attrs.evolve(self, needed=np.arange(len(self.needed)) == self.needed.argmax())
+
+    @cached_property
+    def _losses(self) -> Losses:
+        return (
+            _condensed(self._runs()) if self.is_long else self._losses_on(self.part, self.moments)
+        )
+
+    def _runs(self) -> Iterator[Losses]:
+        return map(self._losses_on, self.part.chunks(_MAX_CELLS // 4))
+
+    def _losses_on(self, part: lf.Evaluation, moments: lf.Moments | None = None) -> Losses:
+        moments, weights = moments or self.target.moments(part), self.target.weights(part)
+        mean, variance = (m.reshape(len(part.nodes), -1) for m in (moments.mean, moments.variance))
+        weights = np.ones(mean.shape[1]) if weights is None else weights
+        return Losses(mean, np.einsum("ij,j->i", variance, weights**2), weights)
+
+
+def _condensed(runs: Iterable[Losses]) -> Losses:
+    """The same losses, in a basis of the few directions in which a long target's means differ."""
+    origin, basis, size = None, np.empty((0, 0)), 0.0
+    rows, variances = [], []
+    for run in runs:
+        if origin is None:
+            origin, basis = run.mean[0], np.empty((0, len(run.weights)))
+        offsets = (run.mean - origin) * run.weights
+        size = max(size, np.linalg.norm(offsets, axis=1).max(), np.sqrt(run.variance.min()))
+        rest = offsets - offsets @ basis.T @ basis
+        while (sizes := np.linalg.norm(rest, axis=1)).max() > _NEGLIGIBLE * size:
+            lf.checks.within_memory((4, *basis.shape), "The target's means", "Use fewer nodes.")
+            direction = rest[sizes.argmax()] - basis @ rest[sizes.argmax()] @ basis
+            basis = np.vstack([basis, direction / np.linalg.norm(direction)])
+            rest -= np.outer(rest @ basis[-1], basis[-1])
+        rows.append(offsets @ basis.T)
+        variances.append(run.variance)
+    means = np.vstack([np.pad(row, [(0, 0), (0, 1 + len(basis) - row.shape[1])]) for row in rows])
+    return Losses(means, np.concatenate(variances), np.ones(means.shape[1]))
 
 
 class Claim(NamedTuple):
@@ -167,7 +223,12 @@ class NodeProblem:
     @cached_property
     def saddle(self) -> Saddle:
         losses = self.table.losses(self.region.scaling.columns)
-        return find_saddle(self.region, losses, self.settings.tol, self.settings.backend)
+        saddle = find_saddle(self.region, losses, self.settings.tol, self.settings.backend)
+        if not self.table.is_long:
+            return saddle
+        value = self.table.mean(saddle.prior.atoms, saddle.posterior)
+        lower = saddle.lower * (1 - 8 * _NEGLIGIBLE)
+        return saddle._replace(value=value, worst=self.audit(None, value).worst, lower=lower)
 
     @cached_property
     def claims(self) -> list[Claim]:

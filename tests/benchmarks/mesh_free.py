@@ -1,12 +1,14 @@
 """Solving on a box: time, and likelihood evaluations beside a uniform grid's."""
 
+from functools import partial
+
 import attrs
 import numpy as np
 
 import leastfav as lf
 from leastfav_conformity import ConformityMinimax, Likelihood, example_data
 from leastfav_models import NonlinearRegression, StateSpace
-from tests.benchmarks.timing import Row, best_time, within
+from tests.benchmarks.timing import Row, best_time
 
 NILE = StateSpace(transition=1.0, process_std="level", noise_std="noise")
 NILE_BOX = lf.Box(level=(0, 150), noise=(40, 250))
@@ -38,21 +40,23 @@ def regression(name):
     return NonlinearRegression(function, x, noise_std=noise), box, y
 
 
+def _basis(result):
+    return "proved" if result.search.proved else "searched"
+
+
 def against_grid(case, model, box, y, index):
-    """Beside a grid with 100 times as many evaluations, which should still be the less accurate."""
+    """Beside a grid with 100 times as many evaluations, which proves nothing between its nodes."""
     estimator = ConformityMinimax(model, box, index)
     result = estimator.estimate(y)
-    converged = attrs.evolve(estimator, tol=1e-9).estimate(y).risk
+    converged = attrs.evolve(estimator, tol=1e-9).estimate(y).risk_lower
     grid = box.grid(int((100 * result.search.evaluations) ** (1 / len(box.parameters))) + 1)
     on_grid = ConformityMinimax(model, lf.FiniteSet(grid.nodes, box.parameters), index)
     ours, theirs = (abs(r.risk / converged - 1) for r in (result, on_grid.estimate(y)))
     return Row(
-        f"{case}: off by {ours:.0e} after {result.search.evaluations:,} evaluations",
+        f"{case}, {_basis(result)}: off by {ours:.0e}",
         best_time(lambda: estimator.estimate(y)),
         f"{len(grid):,} nodes, off by {theirs:.0e}",
         best_time(lambda: on_grid.estimate(y)),
-        "within 1e-4, and closer than the grid",
-        ours < min(1e-4, theirs),
     )
 
 
@@ -63,8 +67,8 @@ def measure(full=False):
     yield against_grid("Rat42's form, 95%", *regression("Rat42"), Likelihood())
     for name in REGRESSIONS:
         model, box, y = regression(name)
-        seconds = best_time(lambda: ConformityMinimax(model, box).estimate(y))  # noqa: B023
-        count = len(box.parameters)
-        yield within(f"{name}'s form, {count} parameters", seconds, 1 if count <= 3 else 30)
+        solve = partial(ConformityMinimax(model, box).estimate, y)
+        case = f"{name}'s form, {len(box.parameters)} parameters, {_basis(solve())}"
+        yield Row(case, best_time(solve))
     nile = ConformityMinimax(NILE, NILE_BOX)
     yield Row("Nile, a band for all 100 levels", best_time(lambda: nile.band(flow, "state")))

@@ -254,3 +254,23 @@ def test_likelihoods_may_be_a_table_for_the_given_nodes():
 
     result = ConformityMinimax(Tabulated(), lf.FiniteSet(mu=[0, 2, 5])).estimate(Y)
     assert (result.value, result.risk) == (pytest.approx([1]), pytest.approx(1))
+
+
+def test_the_exam_for_a_state_a_forecast_and_a_parameter_together():
+    model = lf.create(
+        "state_space", transition="a", process_std=1, noise_std=1, initial_cov=1, size=6
+    )
+    target = lf.Weighted((lf.State(-1), 1), (lf.Prediction(2), 0.5), ("a", 3))
+    estimator = ConformityMinimax(model, lf.Box(a=(-1, 1)).grid(9), HALF, target=target)
+    lf.testing.check_estimator(estimator, effort=0.05)
+
+
+def test_a_long_target_is_condensed_without_changing_the_answer(monkeypatch):
+    from tests.leastfav_conformity import examples
+
+    estimator = ConformityMinimax(examples.NILE, examples.NILE_BOX.grid(15), HALF, target="state")
+    whole = estimator.estimate(examples.NILE_Y)
+    monkeypatch.setattr("leastfav_conformity.problem._MAX_CELLS", 4000)
+    condensed = estimator.estimate(examples.NILE_Y)
+    assert condensed.risk == pytest.approx(whole.risk, rel=1e-6)
+    assert condensed.value == pytest.approx(whole.value, rel=1e-4)

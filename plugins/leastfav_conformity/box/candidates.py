@@ -55,6 +55,11 @@ class Candidates:
             return max(levels)
         return None
 
+    @property
+    def levels(self) -> list[float]:
+        """For each index its level of the likelihood, or else the best, on which it may depend."""
+        return [getattr(c, "log_level", None) or self.survey.best for c in self.constraints]
+
     def adopt(self, survey: toolkit.Survey) -> None:
         """Take in the points of a first or better survey, and set the levels by it."""
         self.survey = survey

@@ -171,7 +171,7 @@ class Exchange:
             regions.explore()
             grow()
         self._converge(confirm=True)
-        if candidates.survey.best > regions.best:
+        if regions.are_stale:
             regions.trace()
         return risk(0), 0.0
 

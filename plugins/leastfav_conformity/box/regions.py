@@ -31,12 +31,17 @@ class Regions:
         self.candidates, self.cube = candidates, candidates.cube
         self.boxes = np.empty((0, 2, self.at(self._coordinates, np.arange(1)).shape[1]))
         """(regions, 2, k): the lowest and highest coordinates that climbs have reached."""
-        self.best, self.tolerance = candidates.survey.best, 0.0
+        self.levels, self.tolerance = candidates.levels, 0.0
         """The share of each width within which the boxes are proved to hold all that is kept."""
         self.obstacle = candidates.survey.obstacle
         """Why there is no proof, or "" while there still may be one."""
         if candidates.log_level is None:
             self.obstacle = "only a level of the likelihood can be proved"
+
+    @property
+    def are_stale(self) -> bool:
+        """Whether a better survey has moved the levels since the regions were traced."""
+        return not np.allclose(self.levels, self.candidates.levels, rtol=0, atol=1e-6)
 
     def complete(self) -> None:
         """Trace the regions, and prove that none is missed; failing that, search thoroughly."""
@@ -105,8 +110,8 @@ class Regions:
     def trace(self) -> None:
         """Climb to both ends of each parameter's range, in every region."""
         candidates = self.candidates
-        if candidates.survey.best > self.best + 1e-6:  # the levels have risen with it
-            self.best, self.boxes = candidates.survey.best, self.boxes[:0]
+        if self.are_stale:
+            self.levels, self.boxes = candidates.levels, self.boxes[:0]
         can_follow = candidates.tests().indices or (candidates.kept.all() and not self.cube.is_box)
         if not (self.cube.dim and candidates.kept.any() and can_follow):
             return
