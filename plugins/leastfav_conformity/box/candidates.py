@@ -24,14 +24,11 @@ class Candidates:
         self.is_summit, self.is_scattered = np.zeros((2, 0), dtype=bool)
         """Which points a `push` ended at, and which `scatter` made."""
         self.adopt(survey)
-        extra = [index.landmarks(self.cube.model) for index in indices]
-        points = [self.cube.points(nodes) for nodes in extra if nodes is not None]
         if not self.is_smooth and (dim := self.cube.dim):
-            points.append(_around_peaks(survey, 128))
+            points = [_around_peaks(survey, 128)]
             if dim <= 4:
                 side = round(1000 ** (1 / dim))
                 points.append(np.indices((side,) * dim).reshape(dim, -1).T / (side - 1))
-        if points:
             self.add(np.vstack(points))
         if survey.proof and not (survey.proved or (self.is_pointwise and self.kept.any())):
             self.adopt(toolkit.confirm_maximum(survey))
@@ -63,7 +60,10 @@ class Candidates:
     def adopt(self, survey: toolkit.Survey) -> None:
         """Take in the points of a first or better survey, and set the levels by it."""
         self.survey = survey
-        whole = survey.remember("surrounded", lambda: _surrounded(survey))
+        whole = survey.remember("surrounded", lambda: _including(survey, _around_peaks(survey, 8)))
+        marks = [index.landmarks(self.cube.model) for index in self.given]
+        if points := [self.cube.points(nodes) for nodes in marks if nodes is not None]:
+            whole = _including(whole, np.vstack(points))
         self.indices = [fixed(index, whole) for index in self.given]
         self._append(whole.points, whole.log_likelihood)
 
@@ -176,17 +176,16 @@ class Candidates:
         self.add(toolkit.evolve(least_margin, starts, shape=self.cube.shape, tol=1e-4)[0])
 
 
-def _surrounded(survey: toolkit.Survey) -> toolkit.Survey:
-    points = _around_peaks(survey, 8)
+def _including(survey: toolkit.Survey, points: Array) -> toolkit.Survey:
+    points = points[survey.cube.inside(points)]
     return survey.changed(more=(points, survey.cube.log_likelihood(points)))
 
 
 def _around_peaks(survey: toolkit.Survey, per_axis: int) -> Array:
-    """The members on rays along the axes of the highest peaks, and in a cloud around each."""
+    """Points on rays along the axes of the highest peaks, and in a cloud around each."""
     peaks, dim = survey.peaks.take(survey.peaks.values >= survey.best - 25), survey.cube.dim
     lengths = np.array([0.1, 1, 2, 3, 5])
     rays = (np.append(lengths, -lengths)[:, None, None] * np.eye(dim)).reshape(10 * dim, dim)
     cloud = 1.5 * np.random.default_rng(per_axis).standard_normal((per_axis * dim, dim))
     near = np.vstack([rays, cloud]) @ peaks.axes[:8].mT + peaks.points[:8, None]
-    points = near.reshape(near.shape[0] * near.shape[1], dim).clip(0, 1)
-    return np.asarray(points[survey.cube.inside(points)])
+    return np.asarray(near.reshape(near.shape[0] * near.shape[1], dim).clip(0, 1))

@@ -124,9 +124,10 @@ class Exchange:
         candidates, regions, target = self.candidates, self.regions, self.settings.target
         part, columns = regions.provable_part(target), columns_of(target, candidates.survey)
         rounding, names = 0.0, candidates.survey.model.parameters
+        shortfall = 2 * SHORTFALL * bool(candidates.tests().indices)
 
         def risk(tolerance: float, number: int = 0) -> float:
-            found, share = self.problem.claims[number].worst.bound, max(tolerance, 2 * SHORTFALL)
+            found, share = self.problem.claims[number].worst.bound, max(tolerance, shortfall)
             return max(found, (math.sqrt(found) * (1 + share) + rounding * (number == 0)) ** 2)
 
         def near(tolerance: float, number: int = 0, **budget: Any) -> Any:
