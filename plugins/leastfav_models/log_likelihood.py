@@ -84,7 +84,7 @@ class LogLikelihood(PartsModel):
 class _Simulating(LogLikelihood):
     def simulate(self, node: Any, rng: toolkit.Seed = None) -> lf.Array:
         """One sample from ``simulator``."""
-        return self._draws(node, 1, rng)[0]
+        return np.asarray(self._draws(node, 1, rng)[0])
 
     def _draws(self, node: Any, count: int, rng: toolkit.Seed) -> lf.Array:
         assert self.simulator is not None

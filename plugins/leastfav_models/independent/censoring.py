@@ -27,13 +27,13 @@ def as_table(low: lf.Array, high: lf.Array) -> lf.Array:
 
 def ends(table: lf.Array) -> tuple[lf.Array, lf.Array]:
     """The inverse of `as_table`."""
-    low, high, side = np.moveaxis(table, -1, 0)
+    low, high, side = table[..., 0], table[..., 1], table[..., 2]
     return np.where(side < 0, -np.inf, low), np.where(side > 0, np.inf, high)
 
 
 def kinds(table: lf.Array) -> list[Any]:
     """Masks of the rows that are exact, right-censored, left-censored and interval-censored."""
-    low, high, side = np.moveaxis(table, -1, 0)
+    low, high, side = table[..., 0], table[..., 1], table[..., 2]
     return [(side == 0) & (low == high), side > 0, side < 0, (side == 0) & (low < high)]
 
 
@@ -111,9 +111,10 @@ class Observed(Law):
         shapes = (value.shape for value in self.law.values.values())
         logs = np.zeros(np.broadcast_shapes(low.shape, *shapes))
         for kind, rows in enumerate(kinds(table)):
-            # In a stack, the columns that hold this kind in any sample are worked out for all.
-            if not (chosen := rows.reshape(-1, rows.shape[-1]).any(axis=0)).any():
+            if not rows.any():
                 continue
+            # In a stack, each column holds every kind in one sample or another.
+            chosen = slice(None) if table.ndim > 2 else rows
             law, mine = self.law.columns(chosen), rows[..., chosen]
             if kind == 0:
                 found = law.log_density(table[..., chosen, 0])
@@ -123,7 +124,7 @@ class Observed(Law):
                     np.where(mine, end[..., chosen], end[rows][0]) for end in (low, high)
                 )
                 found = law.log_probability(first, last)
-            logs[..., chosen] = found if mine.all() else np.where(mine, found, logs[..., chosen])
+            logs[..., chosen] = np.where(mine, found, logs) if table.ndim > 2 else found
         return logs
 
 

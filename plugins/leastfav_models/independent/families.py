@@ -114,8 +114,12 @@ class FamilyLaw(Law):
 
     @cached_property
     def possible(self) -> toolkit.Mask:
-        possible = ~np.isnan(self.family.ask("support", self.values)[0])
-        return np.asarray(possible & np.isfinite(sum(self.values.values())))
+        family, finite = self.family, np.isfinite(sum(self.values.values()))
+        # Every continuous family that has a formula takes all positive values, and scipy is slow.
+        positive = (value.min() > 0 for name, value in self.values.items() if name != "loc")
+        if not family.discrete and family.formula("logpdf") and all(positive):
+            return np.asarray(finite)
+        return np.asarray(finite & ~np.isnan(family.ask("support", self.values)[0]))
 
     def log_density(self, y: lf.Array) -> Any:
         if not self.family.discrete or any(v.shape[-1] > 1 for v in self.values.values()):
@@ -191,7 +195,7 @@ class FamilyLaw(Law):
             )
         return draws.clip(lower, upper)
 
-    def columns(self, chosen: toolkit.Mask) -> "FamilyLaw":
+    def columns(self, chosen: Any) -> "FamilyLaw":
         """The law of some of the observations."""
         if all(value.shape[-1] == 1 for value in self.values.values()):
             return self

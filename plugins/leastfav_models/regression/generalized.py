@@ -12,12 +12,11 @@ from leastfav import toolkit
 from leastfav_models.cutoffs import regression_cutoff
 from leastfav_models.enclosures import row_formula, shifted_noise_formula
 from leastfav_models.independent import rows
-from leastfav_models.independent.censoring import jittered
-from leastfav_models.independent.families import Family, FamilyLaw
 from leastfav_models.independent.model import broadcast_moments
 from leastfav_models.inputs import CHUNK_CELLS, NO_NODE, Nodes, settle, slices
 from leastfav_models.laws import Law, ShiftedNoise
 from leastfav_models.noise import NormalNoise
+from leastfav_models.regression.counts import CountLaw
 from leastfav_models.regression.formulas import FormulaSide, column_names
 from leastfav_models.regressors import as_rows, blank_entry, blanks, read_columns, row_labels
 
@@ -210,8 +209,8 @@ class GeneralizedLinear(rows.RowModel):
             scale = row_formula(self.noise_std, None, named, present)
             return shifted_noise_formula(values, linear, scale, NormalNoise())
         if self.family == "poisson":
-            return values * linear - np.exp(linear) + _CountLaw(values, None).log_base(values)
-        base = _CountLaw(values, trials).log_base(values)
+            return values * linear - np.exp(linear) + CountLaw(values, None).log_base(values)
+        base = CountLaw(values, trials).log_base(values)
         return values * linear - trials * np.logaddexp(0, linear) + base
 
     def least_squares(self, y: Any) -> toolkit.LeastSquares | None:
@@ -283,7 +282,7 @@ class GeneralizedLinear(rows.RowModel):
         self, linear: lf.Array, trials: Any, nodes: Nodes, present: Any, *, noisy: bool = True
     ) -> Law:
         if self.family != "gaussian":
-            return _CountLaw(linear, trials if self.family == "binomial" else None)
+            return CountLaw(linear, trials if self.family == "binomial" else None)
         scale = (
             rows.noise_scale(self.noise_std, None, nodes, present) if noisy else np.zeros((1, 1))
         )
@@ -367,76 +366,10 @@ class _Counts(GeneralizedLinear):
                 law.log_density(counts).sum(axis=1), residuals @ design, information
             )
 
-    def _count_law(self, nodes: Nodes, present: toolkit.Mask) -> "_CountLaw":
+    def _count_law(self, nodes: Nodes, present: toolkit.Mask) -> CountLaw:
         law = self._law(nodes, present)
-        assert isinstance(law, _CountLaw)
+        assert isinstance(law, CountLaw)
         return law
-
-
-@attrs.frozen(eq=False)
-class _CountLaw(Law):
-    """Binomial with the log odds ``linear``; without ``trials``, Poisson with that log mean."""
-
-    linear: lf.Array
-    trials: Any
-
-    def cumulant(self) -> Any:
-        if self.trials is None:
-            return np.exp(self.linear)
-        return self.trials * (np.maximum(self.linear, 0) + np.log1p(np.exp(-np.abs(self.linear))))
-
-    def log_base(self, y: lf.Array) -> Any:
-        """The part of the log density that no parameter enters."""
-        from scipy.special import gammaln
-
-        if self.trials is None:
-            return -gammaln(y + 1)
-        if np.max(self.trials) <= 1:
-            return np.zeros(y.shape)
-        return gammaln(self.trials + 1) - gammaln(y + 1) - gammaln(self.trials - y + 1)
-
-    def log_density(self, y: lf.Array) -> Any:
-        if self.trials is None:
-            return y * self.linear - self.cumulant() + self.log_base(y)
-        # The large terms cancel first, so that a nearly certain outcome keeps its digits.
-        large = y * self.linear - self.trials * np.maximum(self.linear, 0)
-        return large - self.trials * np.log1p(np.exp(-np.abs(self.linear))) + self.log_base(y)
-
-    def residuals_and_variances(self, y: Any) -> tuple[Any, Any]:
-        if self.trials is None:
-            mean = np.exp(self.linear)
-            return y - mean, mean
-        success, failure = 1 / (1 + np.exp(-self.linear)), 1 / (1 + np.exp(self.linear))
-        return y * failure - (self.trials - y) * success, self.trials * success * failure
-
-    def moments(self, *, noisy: bool) -> lf.Moments:
-        shortfall, variance = self.residuals_and_variances(0)
-        return lf.Moments(-shortfall, noisy * variance)
-
-    def cdf(self, x: lf.Array) -> Any:
-        return self._scipy.cdf(x)
-
-    def uniform_residuals(self, y: lf.Array) -> Any:
-        return jittered(self.cdf(y - 1), self.cdf(y), y)
-
-    def log_tails(self, x: lf.Array) -> tuple[Any, Any]:
-        return self._scipy.log_tails(x)
-
-    def log_probability(self, lower: lf.Array, upper: lf.Array) -> Any:
-        return self._scipy.log_probability(lower, upper)
-
-    def sample(self, size: tuple[int, int], rng: np.random.Generator) -> Any:
-        if self.trials is not None and np.max(self.trials) <= 1:
-            return rng.random(size) < self.moments(noisy=False).mean
-        return self._scipy.sample(size, rng)
-
-    @cached_property
-    def _scipy(self) -> FamilyLaw:
-        loc = np.zeros((1, 1))
-        if self.trials is None:
-            return FamilyLaw(Family.of("poisson"), {"mu": np.exp(self.linear), "loc": loc})
-        values = {"n": self.trials, "p": 1 / (1 + np.exp(-self.linear)), "loc": loc}
-        return FamilyLaw(Family.of("binom"), values)
 
 
 def _as_names(given: Any, columns: lf.checks.Names, count: int) -> tuple[str, ...]:

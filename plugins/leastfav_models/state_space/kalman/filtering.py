@@ -257,7 +257,7 @@ def _run(loop: Any, arguments: tuple[Any, ...], work: int) -> None:
 
     with ThreadPoolExecutor(1) as worker:
         try:
-            run = worker.submit(loop, *arguments, halt)
+            run = worker.submit(lambda: loop(*arguments, halt))
             while wait([run], timeout=0.05).not_done:  # on Windows, an endless wait is deaf too
                 pass
             run.result()
