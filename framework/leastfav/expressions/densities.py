@@ -168,12 +168,14 @@ def log_formula(family: Any, method: str) -> Callable[..., Any] | None:
     which = _METHODS[method.removeprefix("log")]
     start, *formulas = (*_FAMILIES.get(family.name, ()), None, None, None, None)[:4]
     own, other = formulas[which], formulas[-which] if which else None
-    if type(family) is not type(getattr(stats, family.name, None)) or not (own or other):
+    standard = type(getattr(stats, family.name, None))
+    known: Any = own or other
+    if standard is not type(family) or not known:
         return None
 
     def formula(x: Any, *args: Any) -> Any:
         shapes, (loc, scale) = args[: family.numargs], (*args[family.numargs :], 1.0)[:2]
-        logs = (own or other)((z := (x - loc) / scale), *shapes)
+        logs = known((z := (x - loc) / scale), *shapes)
         if which == 0:
             logs = logs - np.log(scale)
         elif own is None:

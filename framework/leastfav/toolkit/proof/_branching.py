@@ -5,6 +5,7 @@ from typing import Any
 
 import numba
 
+from leastfav.toolkit.proof._compiling import compiled, entry_point
 from leastfav.toolkit.proof._forms import (
     CENTER,
     ERROR,
@@ -18,9 +19,7 @@ from leastfav.toolkit.proof._forms import (
     ROUNDING,
     SIZE,
     SQUARE,
-    compiled,
     enclose,
-    entry_point,
     trace_blame,
 )
 from leastfav.toolkit.proof._relaxation import (

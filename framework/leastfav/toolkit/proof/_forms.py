@@ -14,16 +14,8 @@ Every operation adds its own rounding to ERROR and widens the interval by it.
 import math
 from typing import Any
 
-import numba
-
 from leastfav.expressions.terms import EITHER, Op
-
-_OPTIONS: dict[str, Any] = {"cache": True, "error_model": "numpy", "no_cfunc_wrapper": True}
-entry_point: Any = numba.njit(**_OPTIONS, nogil=True)
-# What only compiled code calls needs no wrapper for Python, which takes long to compile.
-compiled: Any = numba.njit(**_OPTIONS, no_cpython_wrapper=True)
-# Sums may be reordered: the allowance for rounding holds in any order.
-vectorized: Any = numba.njit(**_OPTIONS, no_cpython_wrapper=True, fastmath={"reassoc", "contract"})
+from leastfav.toolkit.proof._compiling import compiled, entry_point
 
 # The rows of memory that a term occupies. Its coefficients follow CENTER. SIZE is the sum of their
 # magnitudes, and LINEAR that of the first degree alone.

@@ -15,6 +15,7 @@ from typing import Any
 
 import numba
 
+from leastfav.toolkit.proof._compiling import compiled, vectorized
 from leastfav.toolkit.proof._forms import (
     ABS,
     EXP,
@@ -25,9 +26,7 @@ from leastfav.toolkit.proof._forms import (
     ROUNDING,
     SOFTPLUS,
     SQUARE,
-    compiled,
     value_of,
-    vectorized,
 )
 
 # The losses are SQUARE, ABS, EXP, SOFTPLUS, LOG1P_SQUARE, minus LOG, and these.

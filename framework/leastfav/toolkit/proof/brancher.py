@@ -8,8 +8,10 @@ import numpy as np
 
 from leastfav.checks import Array
 from leastfav.expressions.graph import UntraceableError
+from leastfav.expressions.terms import Op
 from leastfav.toolkit.proof import _branching as branching
 from leastfav.toolkit.proof import _relaxation as relaxation
+from leastfav.toolkit.proof._forms import ROUNDING
 from leastfav.toolkit.proof._relaxation import CONSTRAINT, PLAIN
 from leastfav.toolkit.proof.objective import Losses, Objective, linear_parameters
 from leastfav.toolkit.proof.tape import Tape
@@ -37,7 +39,7 @@ class Brancher:
     def __init__(
         self, objective: Objective, free: list[int], count: int, breach: Losses | None = None
     ) -> None:
-        losses = [breach] * (breach is not None) + objective.losses
+        losses = [breach, *objective.losses] if breach else objective.losses
         terms = [group.term for group in losses if group.kind != CONSTRAINT or group is breach]
         linear = linear_parameters(terms, count)
         self.tape = Tape([(group.term, len(group.weights)) for group in losses], free, linear)
@@ -56,20 +58,22 @@ class Brancher:
         for j, k in every_pair:
             pairs[column[j,], column[k,]] = column[j, k]
 
-        groups, weights, places, rows = [], [], [], len(pairs)
+        weights: list[float] = []
+        places: list[int] = []
+        groups, rows = [], len(pairs)
         for group, slot in zip(losses, self.tape.slots, strict=True):
             entries = group.weights[:1] if group is breach else group.weights
             place = len(weights), len(places), len(slot.monomials)
             groups.append((group.kind, slot.first_row, 0, len(entries), *place))
             weights += entries.tolist()
             places += [column[m] for m in slot.monomials]
-            rows += np.count_nonzero(entries) * (group.kind != PLAIN)
+            rows += int(np.count_nonzero(entries)) * (group.kind != PLAIN)
         self._groups = np.array(groups, dtype=np.int64).reshape(-1, branching.GROUP_FIELDS)
         self._weights = np.array(weights, dtype=float)
 
         # Contraction deals with a parameter that enters linearly, and a closed form with the scale.
         reluctance = self._reluctance = np.ones(count)
-        if not any(group.kind == relaxation.LOG1P_SQUARE for group in losses):
+        if not any(group.kind == Op.LOG1P_SQUARE for group in losses):
             reluctance[list(linear)] = _LINEAR_RELUCTANCE
         self._settings = np.array([0.0, *(objective.scale or (-1, 0, 0)), 0.0])
         if objective.scale:
@@ -88,7 +92,7 @@ class Brancher:
             self._settings,
         )
         self._given, self.boxes = (objective, free, count), 0
-        kinds = sum(len(g.weights) for g in losses if g.kind > relaxation.SQUARE)
+        kinds = sum(len(g.weights) for g in losses if g.kind > Op.SQUARE)
         self.cost = 1000 + tape.cost + (rows + 16) * (80 + size * (size + 8) // 8) + 300 * kinds
         """About the nanoseconds that a box takes. It is a count, so that a proof is repeatable."""
 
@@ -97,7 +101,7 @@ class Brancher:
         """One for the same objective with its denominators cleared, if that makes it linear."""
         objective, free, count = self._given
         cleared = objective.cleared(count)
-        return cleared and Brancher(cleared, free, count)
+        return Brancher(cleared, free, count) if cleared else None
 
     def aim(self, entry: int, sign: float, threshold: float) -> None:
         """Keep only the points where sign × that entry of the breach ≥ threshold."""
@@ -115,7 +119,7 @@ class Brancher:
         if not self.boxes and len(boxes):
             self.tape.enclose(boxes[0])
         self.boxes += len(boxes)
-        allowance = branching.ROUNDING * (abs(limit) + abs(self._constant))
+        allowance = ROUNDING * (abs(limit) + abs(self._constant))
         self._settings[branching.LIMIT] = limit - self._constant + allowance
         count, _, width = boxes.shape
         children, margins = np.empty((2 * count, 2, width)), np.empty(2 * count)

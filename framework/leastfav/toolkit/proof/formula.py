@@ -168,7 +168,9 @@ class Formula:
         self._uses = np.array([[j in term.parameters for j in range(count)] for term in terms])
         self.cost = 10_000 + split.cost * (2 ** len(terms) + 2 * len(terms) + 1)
         height, *slopes = self._terms[count + 1 :]
-        return Objective.of(sum(map(np.multiply, slopes, terms), height), np.ones(1))
+        return Objective.of(
+            sum((s * term for s, term in zip(slopes, terms, strict=False)), height), np.ones(1)
+        )
 
     def _part(self, part: Part, ball: Ball | None = None) -> tuple[Term, int]:
         """The verified entries and their number, or the one by which their loss passes a risk."""

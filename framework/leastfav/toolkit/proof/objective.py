@@ -10,7 +10,7 @@ import attrs
 import numpy as np
 
 from leastfav.expressions.graph import UntraceableError
-from leastfav.expressions.terms import EITHER, Op, Term, factors_of, scaled
+from leastfav.expressions.terms import EITHER, Op, Term, apply, factors_of, scaled
 from leastfav.toolkit.proof._forms import ROUNDING
 from leastfav.toolkit.proof._relaxation import CONSTRAINT, PLAIN
 
@@ -171,7 +171,7 @@ def linear_parameters(terms: list[Term], count: int) -> set[int]:
     return set(range(count)) - curved
 
 
-def _summands(term: Any, weights: Any) -> Iterator[tuple[Any, Any]]:
+def _summands(term: Any, weights: Any) -> Iterator[tuple[Any, ...]]:
     """Parts with their weights. A condition that the sum needs to be finite has None."""
     if not weights.any():
         return
@@ -190,10 +190,10 @@ def _summands(term: Any, weights: Any) -> Iterator[tuple[Any, Any]]:
         yield from _summands(term.args[1], weights * term.args[0].detail)
         yield from _summands(term.args[2], weights * (1 - term.args[0].detail))
     elif term.op is Op.WHERE and _is_infinite(term.args[2], weights):
-        yield np.where(weights != 0, term.args[0], 1.0), None
+        yield apply(np.where, weights != 0, term.args[0], 1.0), None
         yield from _summands(term.args[1], weights)
     elif term.op is Op.WHERE and _is_infinite(term.args[1], weights):
-        yield np.where(weights != 0, 1 - term.args[0], 1.0), None
+        yield apply(np.where, weights != 0, 1 - term.args[0], 1.0), None
         yield from _summands(term.args[2], weights)
     elif term.op is Op.LOG and term.args[0].op is Op.CONSTANT:
         yield np.broadcast_arrays(np.log(term.args[0].detail), weights)

@@ -9,7 +9,6 @@ import numpy as np
 
 from leastfav import checks
 from leastfav.checks import Array
-from leastfav.core.abilities import Encloses
 from leastfav.core.parts import Part
 from leastfav.core.sets import bounds_of, members_among
 from leastfav.expressions.graph import UntraceableError
@@ -43,7 +42,7 @@ class Proof:
         """Raises `UntraceableError`, with the reason, where `of` returns None."""
         from leastfav.toolkit.proof.formula import Formula
 
-        if not isinstance(model, Encloses):
+        if not hasattr(model, "enclose"):
             raise UntraceableError(f"{type(model).__name__} has no method enclose")
         self._model, self._y, self._set = model, y, box
         bounds = bounds_of(box)
@@ -76,7 +75,7 @@ class Proof:
         regions = np.stack([np.atleast_2d(lower), np.atleast_2d(upper)], axis=1).astype(float)
 
         def breaks(nodes: Array) -> Any:
-            inside = (nodes[:, None] >= regions[:, 0]) & (nodes[:, None] <= regions[:, 1])
+            inside: Any = (nodes[:, None] >= regions[:, 0]) & (nodes[:, None] <= regions[:, 1])
             return np.where(inside.all(axis=2).any(axis=1), np.inf, level)
 
         question = self._formula.question(level)
@@ -199,9 +198,15 @@ class Proof:
 
     def _counterexample(self, step: Any, breaks: Callable[[Array], Any]) -> Array | None:
         """The likeliest of a step's promising nodes that breaks the claim, by the model itself."""
-        if not len(promising := np.flatnonzero(step.excesses <= 0)):
+        # The expected excess includes the error of the enclosure, so a large round tries anyway.
+        excesses = np.nan_to_num(step.excesses, nan=np.inf, posinf=np.inf)
+        count = max(
+            np.count_nonzero(excesses <= 0),
+            min(len(excesses) // 128 * 8, np.count_nonzero(excesses < np.inf)),
+        )
+        if not count:
             return None
-        nodes = step.nodes[promising[np.argsort(step.excesses[promising])], : len(self._to_set)]
+        nodes = step.nodes[np.argsort(excesses)[:count], : len(self._to_set)]
         with contextlib.suppress(LeastfavError):  # the target may be undefined outside the set
             nodes = nodes[breaks(nodes) < np.inf]
         if len(nodes) and len(nodes := self._members(nodes)[:64]):

@@ -108,8 +108,7 @@ class Tape:
                 products += [(m, arg.row(m), chosen, ONES, 2) for m in ((), *arg.monomials)]
         elif a and b and (op is Op.MULTIPLY or op >= Op.SQUARE):
             if op not in (Op.ABS, Op.RAMP):
-                degree_one = ([m for m in x.monomials if len(m) == 1] for x in (a, b))
-                pairs = list(itertools.product(*degree_one))
+                pairs = [(p, q) for p in a.monomials for q in b.monomials if len(p + q) == 2]
                 pairs = pairs if len(pairs) <= _MAX_PAIRS else []
             weight = ONES if op is Op.MULTIPLY else SECOND
             for p, q in pairs:
