@@ -20,7 +20,7 @@ def measure(full=False):
         command = [sys.executable, "-m", "leastfav", "run", path]
         run = partial(subprocess.run, command, check=True, capture_output=True)
         run()
-        yield Row(f"leastfav run {path.name}, in a new process", best_time(run, budget=3))
+        yield Row(f"leastfav run {path.name}, in a new process", best_time(run))
 
     with tempfile.TemporaryDirectory() as folder:
         path = Path(folder, "data.csv")
