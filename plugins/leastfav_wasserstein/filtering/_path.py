@@ -2,7 +2,7 @@
 
 The error is a nominal part plus one term Lδ for each disturbance so far, with E‖δ‖² ≤ 1. In a
 direction a its worst root mean square is exactly √(a'Pa) + Σ‖L'a‖. To keep the number of terms
-fixed, two are replaced by [L₁/√p, L₂/√(1 − p)], which covers their sum for any p in (0, 1), and
+small, two are replaced by [L₁/√p, L₂/√(1 − p)], which covers their sum for any p in (0, 1), and
 loses nothing if they have the same shape. The pairs that lose least are merged.
 
 ``terms`` is (n, n, M), with the factor of P first. A term's age is negative if its place is free.
@@ -41,20 +41,25 @@ def carry(
     readouts: lf.Array,
     terms: lf.Array,
     ages: lf.Array,
+    excess: lf.Array,
     sums: lf.Array,
     t: int,
     budget: int,
+    allowed: float,
 ) -> int:
     """Carry the ``terms`` through the steps from ``t`` on, and return the step that was reached.
 
     Step t has the gain in row ``rows``[t], and steps with one row have the same matrices. It sets
     ``sums``[t] to the nominal variances and the sums of the terms' lengths, for each state and
     then for their total. Given ``readouts``, those are for that step's matrix times the error.
+    It stops early once a state's ``excess``, the share of its bound that merging seems to have
+    added, is more than is ``allowed``.
     """
     n, _, count = terms.shape
     current, power, peaks = terms.reshape((n, n * count)), identity(n), np.zeros(n)
+    largest = 0.0
     for _ in range(budget):
-        if t == len(rows):
+        if t == len(rows) or largest > allowed:
             break
         gain = gains[rows[t]]
         kept = add_product(identity(n), -1.0, gain, at(steps.observation, t))
@@ -78,7 +83,7 @@ def carry(
         shown = readouts[t] @ current if len(readouts) else current
         lengths = _measure(shown, count, sums[t])
         if count > 1 and free < 2:
-            _merge(current, ages, lengths, sums[t])
+            largest = _merge(current, ages, excess, lengths, sums[t])
 
         # In a run of equal steps, the terms stop changing once the run's start is forgotten.
         t, settled = t + 1, not len(readouts)
@@ -201,24 +206,29 @@ def _measure(terms: lf.Array, count: int, sums: lf.Array) -> lf.Array:
 
 
 @helper
-def _merge(terms: lf.Array, ages: lf.Array, lengths: lf.Array, sums: lf.Array) -> None:
-    """Free some places, by the merges that lengthen the states' bounds least.
+def _merge(
+    terms: lf.Array, ages: lf.Array, excess: lf.Array, lengths: lf.Array, sums: lf.Array
+) -> float:
+    """Free some places, by the merges that lengthen the bounds least; return the largest excess.
 
     A loss counts relative to the state's bound, and for as long as the state remembers it.
     """
     n, count = lengths.shape
-    sizes, losses = np.zeros(count), zeros(count, count)
+    sizes, losses, memories = np.zeros(count), zeros(count, count), np.zeros(n)
+    merges, largest = max(_MERGED_AT_ONCE, count // 6), 0.0
     for i in range(n):
         memory = 0.0
         for term in range(1, count):
             memory += (1 + ages[term]) * lengths[i, term]
-        weight = memory / (sums[1, i] + 1e-300) / (math.sqrt(sums[0, i]) + sums[1, i] + 1e-300)
+        memories[i] = max(memory / (sums[1, i] + 1e-300), 1.0)
+        excess[i] *= math.exp(-merges / 2 / memories[i])
+        weight = memories[i] / (math.sqrt(sums[0, i]) + sums[1, i] + 1e-300)
         for term in range(count):
             lengths[i, term] *= weight
             sizes[term] += lengths[i, term]
     for term in range(2, count):
         _fill_losses(losses, lengths, sizes, term, term)
-    for _ in range(_MERGED_AT_ONCE):
+    for _ in range(merges):
         least, kept, freed = math.inf, count - 2, count - 1
         for one in range(2, count):
             if ages[one] >= 0:
@@ -237,11 +247,13 @@ def _merge(terms: lf.Array, ages: lf.Array, lengths: lf.Array, sums: lf.Array) -
         ages[kept], ages[freed], sizes[kept] = ages[kept] / first + ages[freed] / second, -1, 0
         for i in range(n):
             both = first * lengths[i, kept] ** 2 + second * lengths[i, freed] ** 2
-            lengths[i, kept] = math.sqrt(both)
+            excess[i] += (math.sqrt(both) - lengths[i, kept] - lengths[i, freed]) / memories[i]
+            lengths[i, kept], largest = math.sqrt(both), max(largest, excess[i])
             sizes[kept] += lengths[i, kept]
         _fill_losses(losses, lengths, sizes, kept, count)
         for term in range(kept + 1, count):
             losses[term, kept] = losses[kept, term]
+    return largest
 
 
 @helper

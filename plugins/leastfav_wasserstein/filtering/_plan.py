@@ -9,7 +9,7 @@ from leastfav import toolkit
 from leastfav_wasserstein.filtering.steps import Indices, Steps, Table
 from leastfav_wasserstein.solver.certificate import allowance
 from leastfav_wasserstein.solver.compiled.compiling import entry_point, helper, inlined
-from leastfav_wasserstein.solver.compiled.moves import Source, source_of
+from leastfav_wasserstein.solver.compiled.moves import Source, best_reply, source_of
 from leastfav_wasserstein.solver.compiled.small import (
     add_product,
     assign,
@@ -137,6 +137,37 @@ def _sources(
 
 
 @helper
+def _as_white_noise(sources: tuple[Source, Source], joint: lf.Array, gain: lf.Array) -> lf.Array:
+    """The factor under `updates.as_white_noise`. The ``gain`` becomes the Kalman gain for that."""
+    n, m = gain.shape
+    first = joint.shape[1] - sources[0].moved.shape[1] - sources[1].moved.shape[1]
+    white, harms, sizes, shifted = zeros(len(joint), n - n), np.zeros(2), np.zeros(2), 0.0
+    for i in range(n):
+        for j in range(first):
+            shifted += joint[i, j] ** 2
+    for s in range(2):
+        _, _, nominal, pushed, _ = sources[s]
+        for i in range(n):
+            sizes[s] += row_length(pushed, i) ** 2
+            for j in range(nominal.shape[1]):
+                harms[s] += joint[i, first + j] ** 2 - nominal[i, j] ** 2
+        first += nominal.shape[1]
+    for s in range(2):
+        _, _, nominal, pushed, _ = sources[s]
+        variance = max(harms[s], 0.0) / (sizes[s] + 1e-300) + shifted / (
+            sizes[0] + sizes[1] + 1e-300
+        )
+        white = side_by_side(side_by_side(white, nominal), times(math.sqrt(variance), pushed))
+    risk, reply = best_reply(white, n)
+    for a in range(0 if math.isnan(risk) else m):
+        for i in range(n):
+            gain[i, a] += reply[a, i]
+            for j in range(white.shape[1]):
+                white[i, j] -= reply[a, i] * white[n + a, j]
+    return white
+
+
+@helper
 def _store(
     joint: lf.Array,
     gain: lf.Array,
@@ -204,13 +235,13 @@ def _solve(
         if found:
             for s in range(2):
                 excess[place, 0, s] = terms[s, 0, 1]
-            _store(joint, start, channels, units, weighted, table, row)
             if weighted:
-                lower = inner(table.posterior[row], table.posterior[row]) - inner(units, units) * (
-                    upper - lower
-                )
-            table.bounds[row, 0] = math.inf if weighted else upper
-            table.bounds[row, 1] = max(lower, 0.0)
+                lower, upper = -inner(units, units) * (upper - lower), math.inf
+                for i in range(n):
+                    lower += _length(units, i, joint) ** 2
+                joint = _as_white_noise(sources, joint, gain)
+            _store(joint, product(gain, channels), channels, units, weighted, table, row)
+            table.bounds[row, 0], table.bounds[row, 1] = upper, max(lower, 0.0)
             break
         # There may be no saddle point, so make the slack a constraint; then start well inside it.
         assign(multiplier, scale(identity(n), 1e-150))
@@ -225,11 +256,11 @@ def _solve(
 
 @helper
 def _length(left: lf.Array, row: int, right: lf.Array) -> float:
-    """Of one row of a product."""
+    """Of one row of a product with the first rows of ``right``."""
     total = 0.0
     for j in range(right.shape[1]):
         entry = 0.0
-        for i in range(len(right)):
+        for i in range(left.shape[1]):
             entry += left[row, i] * right[i, j]
         total += entry**2
     return math.sqrt(total)

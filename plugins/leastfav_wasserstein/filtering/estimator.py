@@ -29,9 +29,9 @@ class RobustKalmanFilter(lf.Estimator):
     """A Kalman filter that distrusts its model, for any model with a `lf.LinearSystem`.
 
     Each step may disturb the state and the measurement by anything whose root mean square size is
-    within ``state_radius`` and ``noise_radius``. Each update has the gain with the least worst-case
-    error in that step, and the result's ``risk`` bounds the real error along the whole path. With
-    both radii 0 this is the Kalman filter.
+    within ``state_radius`` and ``noise_radius``. Each gain is chosen against the worst case of its
+    step, and the result's ``risk`` bounds the real error along the whole path. With both radii 0
+    this is the Kalman filter.
 
     A radius is a number, one for each state or channel, a matrix D that allows Dδ for δ of size 1,
     or one of those for each step. ``relative`` radii are multiples of the nominal noise. With a
@@ -101,11 +101,9 @@ class RobustKalmanFilter(lf.Estimator):
 
         units: tuple[Any, Any] = 1.0, 1.0
         if not kalman.system.process_cov.any():  # so the nominal errors stand in for it
-            covs = (
-                kalman.estimate(y, controls=controls).updates.predicted_cov,
-                kalman.system.noise_cov,
-            )
-            state, noise = (np.sqrt(np.median(np.einsum("tii->ti", x), axis=0)) for x in covs)
+            covs = kalman.estimate(y, controls=controls).updates.predicted_cov
+            early = covs[min(covs.shape[1], len(covs) - 1)]  # once a diffuse start can be over
+            state, noise = (np.sqrt(x.diagonal()) for x in (early, kalman.system.noise_cov[0]))
             kalman, units = attrs.evolve(kalman, relative=False), (state, noise)
 
         def with_radii(state: float, noise: float, tol: float) -> Any:
@@ -120,7 +118,7 @@ class RobustKalmanFilter(lf.Estimator):
                     return np.inf
                 raise
 
-        chosen: Self = with_radii(*best_relative_radii(loss), tol)
+        chosen: Self = with_radii(*best_relative_radii(loss, np.isfinite(stack).sum()), tol)
         return attrs.evolve(chosen, trained=chosen._radii)
 
     def estimate(self, y: Any, *, controls: Any = None) -> FilterEstimate:

@@ -10,6 +10,7 @@ from leastfav_wasserstein.filtering.path import sums_along
 from leastfav_wasserstein.filtering.planning import Planner
 from leastfav_wasserstein.filtering.steps import Indices, Steps, kinds_of, writable
 from leastfav_wasserstein.filtering.updates import carried, regression, resolve
+from leastfav_wasserstein.solver.matrices import ratio, squares
 
 
 class Filtered(NamedTuple):
@@ -112,21 +113,32 @@ def _backward_gains(
 ) -> tuple[lf.Array, dict[int, lf.Array]]:
     """The regression of each filtered error on the next prediction's, and what it leaves diffuse.
 
-    The prediction's error has the covariance for which the next gain is the Kalman gain, so the
-    disturbances count as more process noise. Left out, they would make the smoother rigid.
+    A disturbance counts as white process noise, of the size that the next gain expects. Left out,
+    it would make the smoother rigid.
     """
-    table, (n, k) = planner.table, planner.table.gain.shape[1:]
+    table, n = planner.table, planner.table.gain.shape[1]
     if len(rows) == 1:
         return np.zeros((0, n, n)), {}
     firsts, kinds = kinds_of(np.column_stack([rows[:-1], rows[1:]]))
-    filtered, following = table.posterior[rows[firsts]], rows[firsts + 1]
-    update = table.gain[following] @ table.innovation[following]
+    step, filtered, following = (
+        steps.at(firsts + 1),
+        table.posterior[rows[firsts]],
+        rows[firsts + 1],
+    )
     # Of a state that is known exactly only rounding is left, which must not be taken for news.
     floor = 1e-12 * np.sqrt(np.einsum("rii->ri", table.predicted).max(axis=0)) * np.eye(n)
-    predicted = np.concatenate([table.posterior[following], update, floor + 0 * filtered], axis=-1)
-    # With U that factor, the regression is L(AL)'(UU')⁻¹, in which nothing is squared.
-    inverse = regression(np.eye(2 * n + k), predicted)
-    back = (filtered @ (inverse @ steps.at(firsts + 1).transition @ filtered).mT @ inverse)[kinds]
+    predicted = np.concatenate([step.transition @ filtered, step.process, floor + 0 * filtered], -1)
+    if step.state_reach.size:
+        both = np.concatenate([predicted, step.state_reach], axis=-1)
+        whiten = regression(np.eye(both.shape[-1]), both)
+        update = table.gain[following] @ table.innovation[following]
+        added = squares(whiten @ table.posterior[following]) + squares(whiten @ update)
+        added -= squares(whiten @ predicted)
+        variance = np.maximum(ratio(added, squares(whiten @ step.state_reach)), 1)
+        predicted = np.concatenate(
+            [predicted, step.state_reach * variance[:, None, None] ** 0.5], -1
+        )
+    back = regression(filtered @ np.eye(n, predicted.shape[-1]), predicted)[kinds]
 
     unresolved = {}
     for t, row in enumerate(rows[:-1]):

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Hashable, Sequence
-from typing import Any, NamedTuple, Self
+from typing import Any, Self
 
 import attrs
 import numpy as np
@@ -14,43 +14,56 @@ from leastfav_wasserstein.filtering.steps import Indices, Steps, compiled, writa
 
 _WORK = 300_000_000
 """About a tenth of a second, after which compiled code returns to let Ctrl-C through."""
+_FEWEST, _MOST, _CELLS = 20, 320, 500_000
+"""Limits on the number of terms, and on the numbers in them."""
+_EXCESS = 0.04
+"""Once merging seems to have added this share to a state's bound, the terms double in number."""
 _STEP_BY_STEP, _DOUBLINGS = 2048, 50
 _NO_READOUTS = np.zeros((0, 0, 0))
 
 
-class Terms(NamedTuple):
+@attrs.define(eq=False)
+class Terms:
     """The error so far: its nominal part, and what the disturbances may have added."""
 
     factors: lf.Array
     ages: lf.Array
+    excess: lf.Array
 
     @classmethod
-    def none(cls, n: int, disturbed: bool) -> Self:
-        """No error at all, with places for terms if it may be ``disturbed``."""
-        count = max(20, min(3 * n - 3, 8000 // n)) if disturbed else 1
-        return cls(np.zeros((n, n, count)), np.full(count, -1.0))
+    def none(cls, n: int) -> Self:
+        """No error at all."""
+        return cls(np.zeros((n, n, 1)), np.full(1, -1.0), np.zeros(n))
 
-    def copy(self, disturbed: bool) -> Terms:
-        if not disturbed or len(self.ages) > 1:
-            return Terms(self.factors.copy(), self.ages.copy())
-        terms = Terms.none(len(self.factors), disturbed)
-        terms.factors[..., :1] = self.factors
-        return terms
+    def copy(self) -> Terms:
+        return Terms(self.factors.copy(), self.ages.copy(), self.excess.copy())
 
     def carry(
         self, steps: Steps, gains: lf.Array, rows: Indices, readouts: lf.Array = _NO_READOUTS
     ) -> lf.Array:
         """Go through the steps, in place, and return the sums (T, 2, n + 1) for `risks`."""
         n, t = len(self.factors), 0
-        sums, budget = np.zeros((len(rows), 2, n + 1)), 1 + _WORK // (len(self.ages) * (n**3 + 400))
+        sums, most = np.zeros((len(rows), 2, n + 1)), max(_FEWEST, min(_MOST, _CELLS // n**2))
+        if len(self.ages) == 1 and steps.disturbed:
+            self._widen(min(max(_FEWEST, 3 * n - 3), most))
         while t < len(rows):
-            t = compiled("_path").carry(steps, gains, rows, readouts, *self, sums, t, budget)
+            count = len(self.ages)
+            limits = 1 + _WORK // (count * (n**3 + 20 * count)), _EXCESS if count < most else np.inf
+            state = self.factors, self.ages, self.excess
+            t = compiled("_path").carry(steps, gains, rows, readouts, *state, sums, t, *limits)
+            if max(self.excess.tolist()) > limits[1]:
+                self._widen(min(2 * count, most))
         return sums
+
+    def _widen(self, count: int) -> None:
+        added = count - len(self.ages)
+        self.factors = np.pad(self.factors, [(0, 0), (0, 0), (0, added)])
+        self.ages, self.excess = np.append(self.ages, [-1.0] * added), 0 * self.excess
 
 
 def sums_along(steps: Steps, gains: lf.Array, rows: Indices, *readouts: lf.Array) -> lf.Array:
     """`Terms.carry` from the start."""
-    return Terms.none(gains.shape[1], steps.disturbed).carry(steps, gains, rows, *readouts)
+    return Terms.none(gains.shape[1]).carry(steps, gains, rows, *readouts)
 
 
 def risks(sums: lf.Array, states: lf.Array | None = None) -> tuple[Any, lf.Array]:
@@ -65,7 +78,7 @@ def risks(sums: lf.Array, states: lf.Array | None = None) -> tuple[Any, lf.Array
 def settled_sums(step: Steps, gain: lf.Array) -> lf.Array:
     """The sums in the long run of one repeated ``step``, or infinity where the start lingers."""
     n, steps = len(gain), Steps.of(*(part[None] for part in step))
-    terms, rows = Terms.none(n, steps.disturbed), np.zeros(_STEP_BY_STEP, np.intp)
+    terms, rows = Terms.none(n), np.zeros(_STEP_BY_STEP, np.intp)
     sums = terms.carry(steps, np.array([gain]), rows)[-1]
     with np.errstate(all="ignore"):
         power = (np.eye(n) - gain @ step.observation) @ step.transition
@@ -75,7 +88,14 @@ def settled_sums(step: Steps, gain: lf.Array) -> lf.Array:
                 older = np.moveaxis(np.tensordot(power, terms.factors, 1), -1, 0)
                 first = (np.arange(len(older)) == 0)[:, None, None]
                 nothing, order = np.zeros(older.shape), np.arange(len(older))
-                parts = np.eye(n)[None], older * first, older * ~first, *[nothing] * 3
+                parts = (
+                    np.eye(n)[None],
+                    older * first,
+                    (older * ~first)[..., : n * steps.disturbed],
+                    nothing,
+                    nothing,
+                    nothing[..., :0],
+                )
                 sums = terms.carry(Steps.of(*parts), nothing, order)[-1]
             power = np.clip(power @ power, -1e100, 1e100)
     lingers = (np.abs(power) > 1e-100).any(axis=1)

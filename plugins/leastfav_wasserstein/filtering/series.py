@@ -69,7 +69,7 @@ class FilterEstimate(StateEstimate):
 
     @functools.cached_property
     def risk_lower(self) -> lf.Array:
-        """(T,): no other gain at that step guarantees less."""
+        """(T,): no gain has a smaller `step_risk`."""
         return self._per_step(self.updates.risk_lower)
 
     @functools.cached_property
@@ -84,7 +84,7 @@ class FilterEstimate(StateEstimate):
 
     @functools.cached_property
     def filtered_cov(self) -> lf.Array:
-        """(T, n, n): the error's second moment if each step does its worst. It bounds nothing."""
+        """(T, n, n): the error's second moment that is carried forward. It bounds nothing."""
         return self._per_step(self.updates.filtered_cov)
 
     def _per_step(self, stack: lf.Array) -> lf.Array:

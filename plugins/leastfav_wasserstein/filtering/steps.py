@@ -47,7 +47,7 @@ class Table(NamedTuple):
     predicted: lf.Array
     """The covariance of the prediction's error, before that step's disturbance."""
     posterior: lf.Array
-    """A factor of the error after the update, under the disturbances that are worst in total."""
+    """A factor of the error after the update, under the disturbances that the gain expects."""
     innovation: lf.Array
     """A factor of the innovation under those."""
     bounds: lf.Array

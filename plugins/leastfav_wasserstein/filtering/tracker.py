@@ -47,7 +47,7 @@ class StepEstimate(StateEstimate):
 
     @property
     def risk_lower(self) -> float:
-        """No other gain at this step guarantees less."""
+        """No gain has a smaller `step_risk`."""
         return float(self.update.risk_lower)
 
     def columns(self) -> Mapping[str, lf.Array]:
@@ -106,7 +106,7 @@ class Tracker:
         self.state, self._channels = setting.system.initial_mean, setting.channels
         self._move = tuple(part[:1] for part in setting.steps(1)[:3])
         self._posterior, self._diffuse = np.zeros((n, n)), setting.diffuse
-        self._terms = Terms.none(n, disturbed=False)
+        self._terms = Terms.none(n)
 
     def update(
         self,
@@ -206,7 +206,7 @@ class Tracker:
 
     def _commit(self, measured: _Measurement, seen: toolkit.Mask) -> tuple[Planner, lf.Array]:
         planner, steps = self._solve(measured, seen)
-        terms = self._terms.copy(steps.disturbed)
+        terms = self._terms.copy()
         sums = terms.carry(steps, planner.table.gain, _ROW)[0]
         if self._diffuse.size:
             self._diffuse = planner.diffuse.get(1, self._diffuse[:, :0])

@@ -12,6 +12,8 @@ from leastfav_wasserstein.filtering.passes import Filtered
 _GRID = (0.0, *4.0 ** np.arange(-3, 5)), (0.0, *4.0 ** np.arange(-2, 3))
 _LARGEST = 20
 """The logarithm of the largest radius."""
+_LEAST_GAIN = 0.002
+"""What each entry must gain as a radius grows by e. Larger radii loosen every bound."""
 _PENALTY = 2.0
 """Akaike's, for each radius that is not 0."""
 
@@ -42,11 +44,13 @@ def deviance(run: Filtered) -> float:
     )
 
 
-def best_relative_radii(loss: Callable[[float, float], float]) -> tuple[float, float]:
-    """The least of a deviance: on a coarse grid, and from there for each choice of zero radii."""
+def best_relative_radii(loss: Callable[[float, float], float], count: int) -> tuple[float, float]:
+    """The least deviance of ``count`` entries: on a grid, and then for each choice of zeros."""
     from scipy.optimize import minimize
 
-    cached = functools.cache(loss)
+    @functools.cache
+    def cached(state: float, noise: float) -> float:
+        return float(loss(state, noise) + _LEAST_GAIN * count * np.log1p([state, noise]).sum())
 
     def refined(free: tuple[bool, ...]) -> tuple[float, tuple[float, ...]]:
         def radii(logs: lf.Array) -> tuple[float, ...]:

@@ -9,7 +9,7 @@ import leastfav as lf
 from leastfav import toolkit
 from leastfav_wasserstein.filtering.steps import Steps
 from leastfav_wasserstein.solver.game import Attack, Game, Source
-from leastfav_wasserstein.solver.matrices import compressed, side_by_side, squares
+from leastfav_wasserstein.solver.matrices import compressed, ratio, side_by_side, squares
 from leastfav_wasserstein.solver.solve import Certificate, solve
 
 _NEGLIGIBLE = 1e-11
@@ -37,7 +37,7 @@ class Update(lf.Record):
     """(n,): each state's own largest mean square error."""
     predicted_cov: lf.Array
     filtered_cov: lf.Array
-    """The error's second moment under the worst disturbances. The diagonal bounds nothing."""
+    """The error's second moment that is carried forward. Its diagonal bounds nothing."""
 
     @classmethod
     def migrated(cls, fields: dict[str, Any], version: int) -> dict[str, Any]:
@@ -85,15 +85,36 @@ def solve_update(
     weights, units = _weights(errors - fixed @ readings, rest) if weighted else (np.eye(n),) * 2
     found = solve(attrs.evolve(game, target=weights @ game.target), **settings)
     free = units @ found.gain
-    error = _under(found.attack, game.error_maps(free))
+    gain, maps = fixed + free @ channels, game.error_maps(free)
+    error, innovation = _under(found.attack, maps), channels.T @ _under(found.attack, game.sensor)
     bounds = found.upper, found.lower
     if weighted:
         bounds = np.inf, max(squares(error) - squares(units) * (found.upper - found.lower), 0)
-    innovation = readings * seen[:, None]
-    if not diffuse.size:
-        innovation = channels.T @ _under(found.attack, game.sensor)
-    gain = fixed + free @ channels
+        widths = n, step.state_reach.shape[1], k, step.noise_reach.shape[1]
+        error = errors - gain @ readings
+        pushed = np.split(weights @ error, np.cumsum(widths), axis=1)[1::2]
+        variances = as_white_noise(found.attack, weights @ maps, game.factor, pushed)
+        scales = np.repeat(np.sqrt([1, variances[0], 1, variances[1]]), widths)
+        error, innovation = error * scales, readings * scales * seen[:, None]
+        reply = regression(error, channels @ innovation) @ channels
+        gain, error = gain + reply, error - reply @ innovation
+    elif diffuse.size:
+        innovation = readings * seen[:, None]
     return Solved(gain, compressed(error), compressed(innovation), bounds, rest, found)
+
+
+def as_white_noise(
+    attack: Attack, maps: lf.Array, factor: lf.Array, pushed: list[lf.Array]
+) -> lf.Array:
+    """The variance at which each disturbance, were it white, would do the attack's harm in total.
+
+    Under weights, the filter is Kalman's for those noises. The attack itself ties the disturbance to
+    errors that count for little, and gains that rely on that tie can be unstable without it.
+    """
+    harms = squares(maps @ attack.factor) - squares(maps @ factor)
+    shared = squares(_under(attack, maps)) - squares(maps @ attack.factor).sum()
+    sizes = np.array([np.vdot(part, part) for part in pushed])
+    return ratio(harms.clip(0), sizes) + ratio(max(shared, 0), sizes.sum())
 
 
 def resolve(

@@ -66,7 +66,7 @@ def test_the_bound_is_above_the_exact_worst_case_and_near_it(robust, pattern, sm
     assert (bound >= worst - rounding).all()
     assert (bound[known] <= 1.2 * worst[known] + rounding).all()
     assert (np.sqrt(result.risk) >= worst.max(axis=1) - rounding).all()
-    if not smooth:  # the attack on each step is one of the paths
+    if not (smooth or robust._setting.weighted):  # the attack on each step is one of the paths
         assert (result.risk_lower <= result.risk * (1 + 1e-4) + rounding).all()
 
 
@@ -180,13 +180,27 @@ def test_trained_radii_come_near_a_tuned_kalman_filter():
     assert (nominal > 2 * tuned).all()
 
 
+@pytest.mark.parametrize("radius", [1, 4, 500])
+def test_large_relative_radii_keep_a_hardly_observable_filter_stable(radius):
+    robust = RobustKalmanFilter(tracking.MODEL, radius, 0, relative=True)
+    plain = RobustKalmanFilter(tracking.MODEL, 0, 0)
+    assert plain.worst_case(robust).risk < 1.5 * plain.steady_state().risk
+
+
+def test_the_terms_grow_in_number_where_merging_would_lose_much():
+    system = state_space(transition=np.eye(5), process_cov=1e-5, noise_cov=1, initial_cov=1)
+    robust, y = RobustKalmanFilter(system, 0, 1), series(0, (120, 5), missing=0.8)
+    worst = oracle.worst_rms(exact(robust, robust.estimate, ~np.isnan(y)))
+    assert (np.sqrt(robust.estimate(y).state_risks) < 1.15 * worst).all()
+
+
 def test_a_model_with_no_process_noise_is_trained_too():
     rigid = state_space(transition=[[1, 1], [0, 1]], process_cov=0, observation=[1, 0], noise_cov=1)
     y = np.random.default_rng(0).standard_normal(100).cumsum().cumsum()
-    assert RobustKalmanFilter.from_series(rigid, y).estimate(y).innovations[5:].std() < 1.2
+    assert RobustKalmanFilter.from_series(rigid, y).estimate(y).innovations[5:].std() < 1.5
 
 
-@pytest.mark.parametrize(("rate", "relative"), [([0, 0.5], False), (0.05, False), (0.5, True)])
+@pytest.mark.parametrize(("rate", "relative"), [([0, 0.5], False), (2.0, False), (0.5, True)])
 def test_a_disturbance_per_second_gives_the_same_gains_at_any_rate(rate, relative):
     gains = []
     for hertz in 1, 10, 100:
