@@ -50,7 +50,7 @@ class Record:
         _RECORD_TYPES.setdefault(_tag(cls), {})[f"{cls.__module__}.{cls.__qualname__}"] = cls
 
     def __attrs_post_init__(self) -> None:
-        for field in attrs.fields(type(self)):
+        for field in self.__attrs_attrs__:  # attrs.fields would take as long as all the rest
             if isinstance(value := getattr(self, field.name), np.ndarray):
                 object.__setattr__(self, field.name, read_only(value))
 

@@ -97,15 +97,15 @@ class Planner:
 
     def updates(self, rows: int | slice) -> Update:
         """One row of the table, or several."""
-        gain, predicted, posterior, _, bounds = (column[rows] for column in self.table)
-        bounds = bounds.copy()
+        gain, predicted, posterior, _, bounds = self.table
+        factor, bounds = posterior[rows], bounds[rows]
         return Update(
-            gain=gain.copy(),
+            gain=gain[rows],
             step_risk=bounds.T[0],
             risk_lower=bounds.T[1],
             step_state_risks=bounds[..., 2:],
-            predicted_cov=predicted.copy(),
-            filtered_cov=posterior @ posterior.mT,
+            predicted_cov=predicted[rows],
+            filtered_cov=factor @ factor.mT,
         )
 
     def _solve(
@@ -124,9 +124,8 @@ class Planner:
             self.unbounded[row] = seen[t] & carried(steps.at(t).observation, diffuse).any(axis=1)
             stop, memory = t + 1, _NO_MEMORY
             trials *= not (weighted or self.unbounded[row].any())
-        limit = min(
-            len(self._links), row + 1 + _WORK // (sum(self.table.gain.shape[1:]) ** 3 + 500)
-        )
+        capacity, n, k = self.table.gain.shape
+        limit = min(capacity, row + 1 + _WORK // ((n + k) ** 3 + 500))
         given = steps, self.table, self._starts, self._links, memory, seen, kinds, rows
         run = compiled("_plan").plan
         t, self.count, stuck = run(*given, t, stop, row, limit, weighted, False, self.tol, trials)

@@ -1,4 +1,7 @@
-"""How functions are compiled. Each is meant for one signature, with writable C arrays."""
+"""How functions are compiled. Each is meant for one signature, with writable C arrays.
+
+A literal integer as an argument would compile the function once more, so callers write n - n for 0.
+"""
 
 from collections.abc import Callable
 from typing import Any, TypeVar, cast
