@@ -33,7 +33,7 @@ def evaluate_batched(
     """
     count = len(columns[0])
     with np.errstate(all="ignore"):
-        if count <= 6:
+        if count <= 8:
             return _node_by_node(function, zip(*columns, strict=True), name)
         with contextlib.suppress(Exception):  # it will recur, with its own message, in the loop
             # Past this many operations, recording them costs more than the loop.
@@ -57,7 +57,7 @@ def evaluate_graph(root: Any, columns: Sequence[Array]) -> Any:
     if type(root) is not Node:
         return np.broadcast_to(root, (count, *np.shape(root)))
     nodes = ancestors(root)
-    step = max(_CELLS // max(1, *(math.prod(node.shape) for node in nodes)), 1)
+    step = max(_CELLS // max(1, *[math.prod(node.shape) for node in nodes]), 1)
     if step >= count:
         return _evaluate(nodes, columns)
     parts = [_evaluate(nodes, [c[i : i + step] for c in columns]) for i in range(0, count, step)]
@@ -68,27 +68,30 @@ def _evaluate(nodes: list[Node], columns: Sequence[Array]) -> Any:
     count = len(columns[0])
     last_use = {arg: node for node in nodes for arg in node.args if type(arg) is Node}
     values: dict[Node, Any] = {}
-
-    def aligned(arg: Node, ndim: int) -> Any:
-        return values[arg].reshape(count, *[1] * (ndim - len(arg.shape)), *arg.shape)
-
-    def flat(arg: Any) -> Any:
-        if type(arg) is Node:
-            return values[arg].reshape(count, -1)
-        return np.broadcast_to(np.ravel(arg), (count, np.size(arg)))
-
     for node in nodes:
-        if node.op is PARAMETER:
+        op, args, spare = node.op, [], None
+        for arg in node.args:
+            if type(arg) is Node:
+                value = values[arg]
+                if (missing := len(node.shape) - len(arg.shape)) > 0:
+                    value = value.reshape(count, *[1] * missing, *arg.shape)
+                elif last_use[arg] is node and type(arg.op) is np.ufunc and arg.shape == node.shape:
+                    spare = value
+                args.append(value)
+            else:
+                args.append(np.broadcast_to(arg, (count, *np.shape(arg))) if op is JOIN else arg)
+        if op is PARAMETER:
             value = columns[node.detail]
-        elif node.op is TAKE:
-            value = flat(node.args[0]).take(node.detail, axis=1)
-        elif node.op is JOIN:
-            value = np.concatenate([flat(arg) for arg in node.args], axis=1)
-        elif node.op is REDUCE:
-            value = node.detail.reduce(values[node.args[0]], axis=-1)
+        elif op is TAKE:
+            value = args[0].reshape(count, -1).take(node.detail, axis=1)
+        elif op is JOIN:
+            value = np.concatenate([arg.reshape(count, -1) for arg in args], axis=1)
+        elif op is REDUCE:
+            value = node.detail.reduce(args[0], axis=-1)
+        elif type(op) is np.ufunc and spare is not None and spare.dtype == node.dtype:
+            value = op(*args, out=spare)  # a result that is no longer needed
         else:
-            ndim = len(node.shape)
-            value = node.op(*[aligned(a, ndim) if type(a) is Node else a for a in node.args])
+            value = op(*args)
         values[node] = value
         for arg in node.args:
             if type(arg) is Node and last_use[arg] is node:

@@ -22,14 +22,12 @@ class Node:
     - REDUCE: the ufunc ``detail`` over the last axis.
     """
 
-    __slots__ = ("args", "detail", "kind", "op", "shape")
+    __slots__ = ("args", "detail", "dtype", "op", "shape")
 
-    def __init__(
-        self, op: Any, args: Sequence[Any], shape: tuple[int, ...], kind: str, detail: Any = None
-    ) -> None:
-        self.op, self.args, self.shape, self.detail = op, args, shape, detail
-        self.kind = kind
-        """The letter of its dtype."""
+    def __init__(self, op: Any, args: Sequence[Any], example: Any, detail: Any = None) -> None:
+        self.op, self.args, self.detail = op, args, detail
+        self.shape: tuple[int, ...] = example.shape
+        self.dtype = example.dtype
 
 
 def ancestors(root: Any) -> list[Node]:
@@ -44,7 +42,9 @@ def ancestors(root: Any) -> list[Node]:
         elif node not in seen:
             seen.add(node)
             pending.append((node, True))
-            pending += [(arg, False) for arg in node.args if type(arg) is Node]
+            for arg in node.args:
+                if type(arg) is Node:
+                    pending.append((arg, False))
     return order
 
 

@@ -111,7 +111,7 @@ def _kind(node: Any) -> Any:
         return None
     if node.op in (PARAMETER, JOIN, REDUCE):
         return node
-    return node.op, node.kind, *map(shape_of, node.args)
+    return node.op, node.dtype.kind, *map(shape_of, node.args)
 
 
 def _source(positions: Any, node: Node, arg: Any) -> Any:
@@ -126,12 +126,14 @@ def _source(positions: Any, node: Node, arg: Any) -> Any:
 
 def _combine(node: Node, values: list[Any]) -> Any:
     name = getattr(node.op, "__name__", "")
-    if node.kind not in "bfi" or (node.kind == "i" and name.startswith(("bitwise", "invert"))):
+    if node.dtype.kind not in "bfi" or (
+        node.dtype.kind == "i" and name.startswith(("bitwise", "invert"))
+    ):
         raise UntraceableError("the function uses complex numbers or bits")
     for k in range(1 if node.op is np.where else len(values) * name.startswith("logical")):
-        if not (type(node.args[k]) is Node and node.args[k].kind == "b"):
+        if not (type(node.args[k]) is Node and node.args[k].dtype.kind == "b"):
             values[k] = values[k] != 0
-    if node.kind == "b" and node.op is np.add:
+    if node.dtype.kind == "b" and node.op is np.add:
         return apply(np.logical_or, *values)
     if any(isinstance(value, Term) for value in values):
         values = [v if isinstance(v, Term) else _as_real(v) for v in values]

@@ -30,7 +30,7 @@ class Recording:
         self.nodes_left -= 1
         if self.nodes_left < 0:
             self.refuse("the function takes too many operations")
-        node = Node(op, args, value.shape, value.dtype.kind, detail)
+        node = Node(op, args, value, detail)
         return (_ArrayStandIn if value.shape else StandIn)(self, node, value)
 
     def read(self, given: Any) -> tuple[Any, Any]:
@@ -43,7 +43,7 @@ class Recording:
             given = given.value
         if type(given) in (float, int, np.float64):
             return given, given
-        if isinstance(given, list | tuple) and any(map(_holds_stand_ins, given)):
+        if isinstance(given, (list, tuple)) and any(map(_holds_stand_ins, given)):
             return self.read(self.rearrange(np.stack, given))
         array = np.asarray(given)
         if array.dtype == object:
@@ -55,7 +55,11 @@ class Recording:
 
     def apply(self, function: Callable[..., Any], *operands: Any) -> "StandIn":
         """Record an elementwise function."""
-        args, values = zip(*map(self.read, operands), strict=True)
+        args, values = [], []
+        for operand in operands:
+            arg, value = self.read(operand)
+            args.append(arg)
+            values.append(value)
         return self.add(function, args, function(*values))
 
     def join(self, operands: Any) -> "StandIn":
@@ -82,6 +86,16 @@ def _refusing(name: str, what: str) -> Any:
     return method
 
 
+def _operators(ufunc: np.ufunc) -> tuple[Any, Any]:
+    def forward(a: Any, b: Any) -> Any:
+        return a.recording.apply(ufunc, a, b) if a.recording.open else ufunc(a.value, b)
+
+    def reflected(b: Any, a: Any) -> Any:
+        return b.recording.apply(ufunc, a, b) if b.recording.open else ufunc(a, b.value)
+
+    return forward, reflected
+
+
 class StandIn(NDArrayOperatorsMixin):
     """A number that depends on the parameters."""
 
@@ -100,6 +114,8 @@ class StandIn(NDArrayOperatorsMixin):
 
     def __array_ufunc__(self, ufunc: Any, method: str, *operands: Any, **options: Any) -> Any:
         recording = self.recording
+        if not options and method == "__call__" and recording.open and ufunc in _COMMON:
+            return recording.apply(ufunc, *operands)
         (out,) = options.pop("out", (None,))[:1]
         if not recording.open:
             return getattr(ufunc, method)(*map(_value, operands), **options)
@@ -151,10 +167,15 @@ class StandIn(NDArrayOperatorsMixin):
         return _moved(self, lambda places: places.reshape(*shape))
 
     def astype(self, dtype: Any) -> Any:
-        if np.dtype(dtype) != float and self.node.kind != "b":
+        if np.dtype(dtype) != float and self.dtype.kind != "b":
             self.recording.refuse("the function converts a parameter to another type")
         return self * np.ones((), dtype)
 
+    # The mixin's operators would go through NumPy's dispatch, which takes longer than they do.
+    __add__, __radd__ = _operators(np.add)
+    __sub__, __rsub__ = _operators(np.subtract)
+    __mul__, __rmul__ = _operators(np.multiply)
+    __truediv__, __rtruediv__ = _operators(np.divide)
     __bool__ = _refusing("__bool__", "the function branches on a parameter; use numpy.where")
     __float__ = _refusing(
         "__float__", "the function converts a parameter to a float, as `math` does"
@@ -192,7 +213,7 @@ class _ArrayStandIn(StandIn):
         positions[self._checked(key)] = positions.size + new
         same = key is ... and isinstance(entries, StandIn) and entries.shape == self.shape
         changed = entries if same else take(joined, positions)
-        if changed.node.kind != self.node.kind:
+        if changed.dtype != self.dtype:
             self.recording.refuse("the function changes the type of an array's entries")
         self.node, self.value = changed.node, changed.value
 
@@ -320,7 +341,8 @@ def _select(conditions: Any, choices: Any, default: Any = 0) -> Any:
     return default
 
 
-_ELEMENTWISE: dict[Any, int] = {np.where: 3, np.clip: 3, np.sinc: 1, np.real: 1, np.imag: 1}
+_COMMON = {np.add, np.subtract, np.multiply, np.divide, np.power, np.negative, np.exp, np.log}
+_ELEMENTWISE: dict[Any, int] = {np.where: 3, np.clip: 3, np.sinc: 1}
 _JOINS = {np.stack, np.concatenate, np.hstack, np.vstack, np.column_stack}
 _MOVES = {
     *(np.reshape, np.ravel, np.transpose, np.squeeze, np.atleast_1d, np.atleast_2d, np.take),
@@ -342,6 +364,8 @@ _ROUTINES: dict[Any, Callable[..., Any]] = {
     np.outer: lambda a, b: np.reshape(a, (-1, 1)) * np.ravel(b),
     np.diff: lambda a: _copy(a)[..., 1:] - _copy(a)[..., :-1],
     np.copy: _copy,
+    np.real: lambda a: a.recording.apply(lambda z: np.real(z).copy(), a),
+    np.imag: lambda a: a.recording.apply(lambda z: np.imag(z).copy(), a),
     np.polyval: _polyval,
     np.select: _select,
 }

@@ -307,7 +307,6 @@ _RULES: dict[str, Callable[..., Any]] = {
     "negative": lambda a: a * -1.0,
     "positive": lambda a: a,
     "conjugate": lambda a: a,
-    "real": lambda a: a,
     "power": _power,
     "float_power": _power,
     "square": _unary(Op.SQUARE),
