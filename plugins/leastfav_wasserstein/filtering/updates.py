@@ -108,8 +108,8 @@ def as_white_noise(
 ) -> lf.Array:
     """The variance at which each disturbance, were it white, would do the attack's harm in total.
 
-    Under weights, the filter is Kalman's for those noises. The attack itself ties the disturbance to
-    errors that count for little, and gains that rely on that tie can be unstable without it.
+    Under weights, the filter is Kalman's for those noises. The attack itself ties the disturbance
+    to errors that count for little, and gains that rely on that tie can be unstable without it.
     """
     harms = squares(maps @ attack.factor) - squares(maps @ factor)
     shared = squares(_under(attack, maps)) - squares(maps @ attack.factor).sum()

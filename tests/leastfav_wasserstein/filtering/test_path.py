@@ -1,5 +1,6 @@
 """The bound along a path, the smoother, and radii that follow units and time steps."""
 
+import attrs
 import numpy as np
 import pytest
 from hypothesis import given
@@ -10,7 +11,10 @@ from scipy.linalg import block_diag
 import leastfav as lf
 from docs.examples import tracking
 from leastfav.testing import strategies
+from leastfav.testing.laws.guarantee import own_guarantee_holds
+from leastfav.testing.outcomes import Violation
 from leastfav_wasserstein import RobustKalmanFilter
+from leastfav_wasserstein.filtering.exams import exam_of
 from tests.leastfav_wasserstein.filtering import oracle
 from tests.leastfav_wasserstein.filtering.systems import model, series, statsmodels_filter
 
@@ -136,6 +140,18 @@ def test_a_sensor_bias_is_covered_and_the_settled_bound_is_printed():
     assert result.risk[-1] == pytest.approx(steady.risk, rel=1e-4)
     assert result.step_risk[-1] == pytest.approx(0.015, rel=0.01)
     assert f"{steady.risk:.3f}"[:4] in str(result.guarantee).partition(", and ")[2]
+
+
+def test_the_exam_refutes_the_figure_of_one_step_as_a_bound(monkeypatch):
+    estimate = RobustKalmanFilter.estimate
+
+    def understated(self, y):
+        result = estimate(self, y)
+        return attrs.evolve(result, risk=result.step_risk, state_risks=result.step_state_risks)
+
+    monkeypatch.setattr(RobustKalmanFilter, "estimate", understated)
+    with pytest.raises(Violation, match="guaranteed to average"):
+        own_guarantee_holds(exam_of(0.3))
 
 
 def test_a_fixed_gain_is_audited_in_the_long_run():
