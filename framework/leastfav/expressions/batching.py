@@ -37,7 +37,7 @@ def evaluate_batched(
             return _node_by_node(function, zip(*columns, strict=True), name)
         with contextlib.suppress(Exception):  # it will recur, with its own message, in the loop
             # Past this many operations, recording them costs more than the loop.
-            root = trace(function, (column[0] for column in columns), 200 + 2 * count)
+            root = trace(function, (column[0] for column in columns), min(200 + 2 * count, 20_000))
             faults: list[Any] = []
             with np.errstate(all="call", under="ignore", call=lambda *fault: faults.append(fault)):
                 answer = checks.as_floats(evaluate_graph(root, columns), "answer")

@@ -14,12 +14,16 @@ from numpy.lib.mixins import NDArrayOperatorsMixin
 
 from leastfav.expressions.graph import JOIN, REDUCE, TAKE, Node, UntraceableError
 
+MAX_NODES = 100_000
+
 
 class Recording:
     """The state of one call with stand-ins."""
 
     def __init__(self, max_nodes: int) -> None:
         self.nodes_left, self.open = max_nodes, True
+        self.is_final = max_nodes >= MAX_NODES
+        """Whether the graph is to stand for the function at points where it is never called."""
         self.refusal: str | None = None
 
     def refuse(self, what: str) -> NoReturn:
@@ -30,6 +34,8 @@ class Recording:
         self.nodes_left -= 1
         if self.nodes_left < 0:
             self.refuse("the function takes too many operations")
+        if self.is_final and set(np.geterr().values()) != {"ignore"}:
+            self.refuse("the function watches for floating-point errors")
         node = Node(op, args, value, detail)
         return (_ArrayStandIn if value.shape else StandIn)(self, node, value)
 

@@ -7,9 +7,7 @@ from typing import Any
 import numpy as np
 
 from leastfav.expressions.graph import PARAMETER, UntraceableError, ancestors, is_linear
-from leastfav.expressions.stand_ins import Recording
-
-MAX_NODES = 100_000
+from leastfav.expressions.stand_ins import MAX_NODES, Recording
 
 
 def trace(function: Callable[..., Any], example: Iterable[Any], max_nodes: int = MAX_NODES) -> Any:

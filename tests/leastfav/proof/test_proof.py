@@ -1,5 +1,7 @@
 """True claims are proved, and false ones never are. The truth comes from dense scans."""
 
+import contextlib
+
 import numpy as np
 import pytest
 from hypothesis import given, settings
@@ -34,6 +36,13 @@ def compartments(x, a, b):
     return 6 * a / (a - b) * (np.exp(-b * x) - np.exp(-a * x))
 
 
+def euler(x, a, b):
+    level = a
+    for _ in range(30):
+        level = level - level * b * x / 30
+    return level
+
+
 def regression(function, std=0.2, **settings):
     return NonlinearRegression(function, X, std, **settings)
 
@@ -49,6 +58,7 @@ CASES = {
     "condition": (regression(decay), DECAY, RATES.where(lambda a, b: a < 4.4 * b)),
     "rational": (regression(lambda x, a, b: a / (1 + b * x**2)), DECAY, RATES),
     "0/0": (regression(compartments), DOSED, RATES),
+    "recurrence": (regression(euler), DECAY, lf.Box(a=(0.1, 20), b=(0.01, 2))),
     "jump": (regression(lambda x, a, b: np.where(x < b, a, 0.5), 0.6), DECAY, RATES),
     "kink": (regression(lambda x, a, b: a * np.maximum(1 - b * x, 0.1), 0.4), DECAY, RATES),
     "Poisson": (
@@ -220,6 +230,13 @@ def test_no_proof_rests_on_a_formula_that_is_not_the_likelihood():
         toolkit.Proof(Shifted(decay, X, 0.2), DECAY, RATES)
     with pytest.raises(toolkit.UntraceableError, match="branches"):
         toolkit.Proof(regression(lambda x, a, b: max(a, b) * x), DECAY, RATES)
+
+    def guarded(x, a, b):
+        with contextlib.suppress(FloatingPointError), np.errstate(invalid="raise"):
+            return np.sqrt(a - 0.11) * np.exp(-b * x)
+        return DECAY
+
+    assert toolkit.Proof.of(regression(guarded), DECAY, RATES) is None
     assert toolkit.Proof.of(regression(lambda x, a, b: np.floor(a) + b), DECAY, RATES) is None
 
 

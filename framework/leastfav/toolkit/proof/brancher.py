@@ -1,5 +1,6 @@
 """An objective, laid out for the compiled step of branch and bound."""
 
+import contextlib
 import functools
 import itertools
 from typing import Any, NamedTuple
@@ -100,8 +101,10 @@ class Brancher:
     def cleared(self) -> "Brancher | None":
         """One for the same objective with its denominators cleared, if that makes it linear."""
         objective, free, count = self._given
-        cleared = objective.cleared(count)
-        return Brancher(cleared, free, count) if cleared else None
+        with contextlib.suppress(UntraceableError, RecursionError):
+            if cleared := objective.cleared(count):
+                return Brancher(cleared, free, count)
+        return None
 
     def aim(self, entry: int, sign: float, threshold: float) -> None:
         """Keep only the points where sign × that entry of the breach ≥ threshold."""

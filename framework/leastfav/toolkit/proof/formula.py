@@ -7,6 +7,7 @@ from collections.abc import Sequence
 from typing import Any
 
 import attrs
+import numba
 import numpy as np
 
 from leastfav.checks import Array
@@ -61,6 +62,8 @@ class Formula:
     def __init__(
         self, model: Any, y: Any, root: Array, examples: Array, conditions: Sequence[Part]
     ) -> None:
+        if numba.config.DISABLE_JIT:
+            raise UntraceableError("NUMBA_DISABLE_JIT is set, and a proof needs compiled code")
         self._names, self._examples, count = model.parameters, examples, root.shape[1]
         self._free = np.flatnonzero(root[0] < root[1]).tolist()
         self._terms = parameter_terms(count + 2 + _MAX_COORDINATES)

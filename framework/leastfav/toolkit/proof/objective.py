@@ -3,7 +3,7 @@
 import collections
 import itertools
 import math
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from typing import Any, NamedTuple
 
 import attrs
@@ -118,6 +118,19 @@ class Objective:
         return attrs.evolve(self, losses=losses) if changed else None
 
 
+def _once(function: Callable[..., Any]) -> Callable[..., Any]:
+    """Remember the answer for each term, which a recurrence may reach by very many paths."""
+
+    def remembered(term: Term, *args: Any) -> Any:
+        known: dict[Any, Any] = term.known
+        if (key := (function, id(term), *args)) not in known:
+            known[key] = function(term, *args)
+        return known[key]
+
+    return remembered
+
+
+@_once
 def _fraction(term: Term) -> tuple[Any, Any]:
     """A numerator and a denominator."""
     if term.op is Op.POWER and term.detail == -1:
@@ -215,6 +228,7 @@ def _as_losses(term: Term, weights: Any) -> Losses:
     return Losses(PLAIN, term, weights)
 
 
+@_once
 def _without(term: Term, parameter: int) -> tuple[Any, float] | None:
     """rest and power, if the term is rest × parameter^power for a positive parameter."""
     if parameter not in term.parameters:
@@ -224,7 +238,7 @@ def _without(term: Term, parameter: int) -> tuple[Any, float] | None:
     parts = [_without(arg, parameter) for arg in term.args]
     if None in parts:
         return None
-    (a, power), (b, other) = parts[0], parts[-1]  # type: ignore[misc]
+    (a, power), (b, other) = parts[0], parts[-1]
     if term.op is Op.MULTIPLY:
         return a * b, power + other
     if term.op in (Op.POWER, Op.SQUARE):

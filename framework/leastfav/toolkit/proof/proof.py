@@ -17,7 +17,7 @@ from leastfav.inputs.errors import LeastfavError
 BUDGET = 6e9
 """The work that an effort of 1 allows, in units of about a nanosecond."""
 _ROUND = 2e7
-"""The most work between two looks at the progress bar and at Ctrl-C."""
+"""The usual work between two looks at the progress bar and at Ctrl-C."""
 _MAX_OPEN = 2_000_000
 
 
@@ -49,9 +49,11 @@ class Proof:
         order = [bounds.parameters.index(name) for name in model.parameters]
         self._to_set = np.argsort(order)
         root = np.array([bounds.lower[order], bounds.upper[order]])
-        self._formula = Formula(
-            model, y, root, self._examples(root), getattr(box, "conditions", ())
-        )
+        conditions = getattr(box, "conditions", ())
+        try:
+            self._formula = Formula(model, y, root, self._examples(root), conditions)
+        except RecursionError:
+            raise UntraceableError("the function nests too many operations") from None
         self._open = {-math.inf: (self._formula.root[None], np.zeros(1))}
         self._unfinished = -math.inf
         self._budget = BUDGET * checks.as_number(effort, "effort", above=0)
@@ -97,8 +99,8 @@ class Proof:
 
         try:
             question = self._formula.question(level, target)
-        except UntraceableError as error:
-            return Verdict(False, reason=f"the target cannot be enclosed: {error}")
+        except (UntraceableError, RecursionError) as error:
+            return Verdict(False, reason=f"the target cannot be enclosed ({error})")
         for side, entry in zip(*np.isfinite(ends).nonzero(), strict=True):
             sign = 1.0 if side else -1.0
             # An end may be attained, as on a face of the box.
@@ -133,8 +135,8 @@ class Proof:
 
         try:
             question = self._formula.question(level, target, (center, weights, risk), price)
-        except UntraceableError as error:
-            return Verdict(False, reason=f"the target cannot be enclosed: {error}")
+        except (UntraceableError, RecursionError) as error:
+            return Verdict(False, reason=f"the target cannot be enclosed ({error})")
         return self._exclude(question, -math.inf if price else level, breaks, boxes)[0]
 
     def _exclude(
@@ -150,8 +152,6 @@ class Proof:
         ``breaks`` gives the log-likelihood at which each node would break the claim. The boxes with
         the lowest bounds go first, so that a missed peak is met before lesser ones.
         """
-        from tqdm import tqdm
-
         boxes, margins = self._open[max(level for level in self._open if level <= lowest)]
         margins = np.where(np.isfinite(margins), margins, 0.0)
         regions = np.empty((0, *boxes.shape[1:])) if regions is None else regions
@@ -164,7 +164,8 @@ class Proof:
                     break
                 # Small rounds at first, since a node that breaks the claim makes the rest needless.
                 work = min(max((self.work - start) / 8, _ROUND / 16), _ROUND)
-                count = min(max(int(work / question.cost), len(boxes) // 128, 1), len(boxes))
+                work = max(work, min(len(boxes) // 128 * question.cost, 10 * _ROUND))
+                count = min(max(int(work / question.cost), 1), len(boxes))
                 if count < len(boxes):
                     order = np.argpartition(margins, count)
                     boxes, margins = boxes[order], margins[order]
@@ -186,6 +187,8 @@ class Proof:
                     )
 
                 if bar is None and self.work - start > 5e8:
+                    from tqdm import tqdm
+
                     layout = "Proving: {percentage:3.0f}% of the budget used{postfix}"
                     bar = stack.enter_context(
                         tqdm(total=self._budget, bar_format=layout, disable=None, leave=False)
