@@ -130,9 +130,11 @@ class Nodes:
             start = self.values[rows]
             move = step * direction * np.where(np.abs(start) > 1e-12, np.abs(start), 1)
             with contextlib.suppress(lf.InputError):
-                near, far = (compute(Nodes(start + k * move, self.parameters)) for k in (1, 2))
-                size = np.abs(np.nan_to_num(near, posinf=0, neginf=0)).max(axis=1, keepdims=True)
-                limits = np.where(np.abs(near - far) <= 1e-3 * size, 2 * near - far, np.nan)
+                moved = (Nodes(start + k * move, self.parameters) for k in (1, 2, 4))
+                near, mid, far = map(compute, moved)
+                # Toward a limit the changes shrink, or are rounding; toward a pole they grow.
+                settles = np.abs(near - mid) <= 0.9 * np.abs(mid - far) + 1e-4 * np.abs(near)
+                limits = np.where(settles & np.isfinite(near), 2 * near - mid, np.nan)
                 values = values.copy()
                 values[rows] = np.where(np.isnan(values[rows]), limits, values[rows])
         return values

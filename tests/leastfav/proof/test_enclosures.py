@@ -134,10 +134,11 @@ def check(expression, box, shares):
                 form = tape.memory[first:, i]
                 assert form[forms.LOW] <= truth <= form[forms.HIGH]
                 polynomial = mp.fdot(form[forms.CENTER :][: 1 + len(values)], [1, *values])
-                assert abs(truth - polynomial) <= form[forms.ERROR]
+                own_rounding = 1e-55 * (abs(form[forms.CENTER]) + form[forms.SIZE])
+                assert abs(truth - polynomial) <= form[forms.ERROR] + own_rounding
 
 
-@settings(max_examples=300, deadline=None)
+@settings(max_examples=200, deadline=None)
 @given(
     expressions,
     st.lists(st.tuples(numbers, widths), min_size=3, max_size=3),

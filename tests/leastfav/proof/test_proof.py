@@ -243,6 +243,8 @@ def test_no_proof_rests_on_a_formula_that_is_not_the_likelihood():
 def test_an_isolated_0_over_0_takes_its_limit():
     found = regression(compartments).log_likelihood(DOSED, np.array([[1.0, 1.0]]))
     assert found == pytest.approx(stats.norm.logpdf(0.2 * NOISE, scale=0.2).sum(), abs=1e-6)
+    vanishing = regression(lambda x, a, b: a * np.sin(x - b) / (x - b))
+    assert np.isfinite(vanishing.log_likelihood(DECAY, np.zeros((1, 2))))
     box_cox = LogLikelihood(lambda y, power: -(((y**power - 1) / power) ** 2))
     assert box_cox.log_likelihood([np.e], np.zeros((1, 1))) == pytest.approx(-1)
     with pytest.raises(lf.InputError, match="NaN"):
