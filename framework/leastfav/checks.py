@@ -31,9 +31,7 @@ from leastfav.inputs.labels import (
     Names,
     as_frame,
     keeping_labels,
-    label_order,
     labels_of,
-    same_order,
 )
 from leastfav.registry.requirements import instance_of
 
@@ -65,11 +63,9 @@ __all__ = [
     "instance_of",
     "is_isotropic",
     "keeping_labels",
-    "label_order",
     "labels_of",
     "read_only",
     "require_time_order",
-    "same_order",
     "stack_labels",
     "within_memory",
 ]

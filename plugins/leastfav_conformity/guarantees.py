@@ -67,20 +67,3 @@ def guarantee(
         basis=basis(constraints, where, proved=proved),
         confidence=confidence,
     )
-
-
-def band_guarantee(
-    level: float, tests: Sequence[lf.Constraint], where: lf.UncertaintySet
-) -> lf.Guarantee:
-    approximate = "" if all(test.exact for test in tests) else " (at an approximate level)"
-    members = "a node" if isinstance(where, lf.FiniteSet) else f"in {name_of(where)}"
-    return lf.Guarantee(
-        kind="coverage",
-        bound=level,
-        scope="as it spans every parameter value that passes "
-        + " and ".join(str(test.description) for test in tests)
-        + approximate,
-        assumptions=("the model holds", f"the true value is {members}"),
-        basis=basis(tests, where),
-        confidence=level,
-    )

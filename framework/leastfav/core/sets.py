@@ -185,7 +185,7 @@ class FiniteSet(UncertaintySet):
     ) -> None:
         if nodes is None and parameters is None and columns:
             parameters, nodes = columns, _stack_columns(columns)
-        elif parameters is None and (isinstance(nodes, Mapping) or hasattr(nodes, "guarantee")):
+        elif parameters is None and (isinstance(nodes, Mapping) or hasattr(type(nodes), "entries")):
             parameters, nodes = tuple(nodes.keys()), _stack_columns(dict(nodes))
         elif parameters is None:
             parameters = checks.labels_of(nodes).columns

@@ -181,36 +181,3 @@ def keeping_labels(converter: Converter) -> Converter:
         return converter(value)
 
     return cast(Converter, attrs.Converter(convert, takes_self=True, takes_field=True))
-
-
-def label_order(
-    given: Sequence[Hashable] | None, wanted: Sequence[Hashable] | None
-) -> list[int] | slice:
-    """The index that puts ``given`` in the order of ``wanted``, if they are the same labels.
-
-    >>> label_order("bca", "abc"), label_order("xyz", "abc") == slice(None)
-    ([2, 0, 1], True)
-    """
-    if given is None or wanted is None or len(given) != len(wanted) or list(given) == list(wanted):
-        return slice(None)
-    place = {label: i for i, label in enumerate(given)}
-    if len(place) < len(given) or place.keys() != set(wanted):
-        return slice(None)
-    return [place[label] for label in wanted]
-
-
-def same_order(labels: Mapping[str, Labels]) -> None:
-    """Refuse arguments that are paired by position, yet have the same labels in another order."""
-    axes = [
-        (name, axis) for name, both in labels.items() for axis in (both.index, both.columns) if axis
-    ]
-    for (name, axis), (other, wanted) in itertools.combinations(axes, 2):
-        if not isinstance(label_order(axis, wanted), slice):
-            first, second = next(
-                pair for pair in zip(axis, wanted, strict=True) if pair[0] != pair[1]
-            )
-            raise InputError(
-                f"The labels of {name} and {other} are the same but in another order: one has "
-                f"{first!r} where the other has {second!r}. Put them in one order, as reindex "
-                "does, or pass plain arrays to pair them by position."
-            )
