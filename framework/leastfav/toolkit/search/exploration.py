@@ -10,7 +10,7 @@ from leastfav.toolkit.search.peaks import DEPTH, hilltops, valleys, with_best_sc
 from leastfav.toolkit.search.survey import Survey
 
 _BUDGET = 200_000  # evaluations, at effort 1
-_RIPPLES = 12  # with so many maxima on a line, there are no long valleys to follow
+_RIPPLES = 12  # so many maxima on one line are no sign of a long valley
 _FINEST = 2**14  # steps of a scan, at effort 1
 
 
@@ -37,7 +37,8 @@ def explore(survey: Survey) -> Survey:
         starts, most, fine = _scans(survey, leaders)
         survey, resolved = survey.climbed(starts) if len(starts) else survey, resolved and fine
         if (rough := rough or most > 2) or is_first:
-            survey = _spread(survey, count, skip, descend=is_first and most < _RIPPLES)
+            has_valleys = cube.dim > 3 or (cube.dim == 3 and most < _RIPPLES)
+            survey = _spread(survey, count, skip, descend=is_first and has_valleys)
             skip, count = skip + count, min(2 * count, 4096)
         is_new = _has_new_basin(survey, before)
         quiet, rough = 0 if is_new else quiet + 1, rough or (is_new and not is_first)
@@ -78,7 +79,7 @@ def _spread(survey: Survey, count: int, skip: int, *, descend: bool) -> Survey:
     if (heights := cube.log_likelihood(points)).max() == -np.inf:
         return survey
     starts = hilltops(points, heights, affordable(cube, 6 + 4 * cube.dim, 2))
-    if descend and cube.dim > 2:
+    if descend:
         # On a regression, least squares finds the right valley far more often than a climb does.
         half = min(8 * 2**cube.dim, 1024, max(2, 1_000_000 // (cube.y.size * cube.dim)))
         possible = (heights > -np.inf).nonzero()[0]
