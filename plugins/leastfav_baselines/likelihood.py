@@ -19,7 +19,7 @@ class MaximumLikelihoodEstimate(lf.Estimate):
     parameters: Mapping[str, float]
     log_likelihood: float
     proved: bool | None = None
-    """On a continuous set: whether it is proved that no point is likelier by 0.001 in log L."""
+    """On a continuous set: whether it is proved that no log L is higher by 0.001 and rounding."""
 
     def facts(self) -> Mapping[str, object]:
         search = {"search": "proved: no point is likelier" if self.proved else "not proved"}

@@ -1,6 +1,7 @@
 """Solve on the nodes that the user gave."""
 
 from collections.abc import Callable, Sequence
+from typing import Any
 
 import attrs
 import numpy as np
@@ -31,7 +32,8 @@ def solve(
     results = []
     for indices, constraints in zip(variants, constraint_lists, strict=True):
         problem, between = NodeProblem(table, constraints, settings, _advice(nodes)), None
-        center, found = problem.saddle.value, {}
+        center = problem.saddle.value
+        found: dict[str, Any] = {}
         tests = [c for c in constraints if c.confidence is not None]
         if tests and isinstance(nodes, lf.Grid):
             require_plausible(survey())
@@ -73,7 +75,7 @@ def _advice(nodes: lf.FiniteSet) -> str:
 
 def _edges(evaluation: lf.Evaluation, atoms: Array) -> dict[str, Mask]:
     """Which ``atoms`` lie on each end of each parameter's range."""
-    edges = {}
+    edges: dict[str, Mask] = {}
     for name, column, own in zip(
         evaluation.model.parameters, evaluation.nodes.T, atoms.T, strict=True
     ):

@@ -43,7 +43,7 @@ def guarantee(
     if constraints:
         scope += f" that meets {' and '.join(str(c.description) for c in constraints)}"
     if proved and risk_between_nodes is None:
-        scope += f", as proved over all of {name_of(where)}"
+        scope += f", as proved throughout {name_of(where)}"
     assumptions = ["the model holds"]
     confidence = combined_confidence(constraints)
     if confidence is not None:

@@ -99,7 +99,7 @@ def _least_excess(evaluation: lf.Evaluation, at_best: Array) -> float:
 
     squares = mean_squares(evaluation)
     if squares.min() > limit and isinstance(evaluation, toolkit.Survey):
-        cube, starts = evaluation.cube, evaluation.points[[0, squares.argmin()]]
+        cube, starts = evaluation.cube, evaluation.points[[0, int(squares.argmin())]]
 
         def closeness(points: Array, _: object) -> Array:
             found, inside = np.full(len(points), -np.inf), cube.inside(points)
@@ -127,7 +127,7 @@ def _points_beyond(survey: toolkit.Survey, scores: Array) -> bool:
         survey.y
     )
     rare = _RARE if squares and squares.linear else _RARE_ANYWHERE
-    total, (explained, used) = scores @ scores, _explained(scores, slopes[are_fixed])
+    total, (explained, used) = float(scores @ scores), _explained(scores, slopes[are_fixed])
     if used and chdtrc(used, explained) < rare:
         return True
     # Ties are a sign of rounding, and not of how small the noise is.
@@ -139,7 +139,7 @@ def _points_beyond(survey: toolkit.Survey, scores: Array) -> bool:
         return True
     is_scale = _explained(scores, slopes[on_faces & ~are_fixed])[0] > 0.9 * total
     # Data with no noise at all are a trial of the model, and the smallest scale is what is wanted.
-    return is_scale and 1e-12 < total / count < 0.25 and chdtr(spare, total) < rare
+    return is_scale and 1e-12 < total / count < 0.25 and bool(chdtr(spare, total) < rare)
 
 
 def _residual_slopes(survey: toolkit.Survey, count: int) -> tuple[Array, Mask, Mask]:
@@ -177,7 +177,8 @@ def _peaks_beyond(survey: toolkit.Survey) -> bool:
     cube, point, places = survey.cube, survey.points[0], np.linspace(0, 1, 6)
     for axis in np.isin(point, (0, 1)).nonzero()[0]:
         far = np.where(np.arange(cube.dim) == axis, 1 - point, point)
-        line = cube.points(np.linspace(*cube.nodes(np.array([point, far])), len(places)))
+        near_end, far_end = cube.nodes(np.array([point, far]))
+        line = cube.points(np.linspace(near_end, far_end, len(places)))
         if np.isfinite(drops := cube.log_likelihood(line) - survey.best).all():
             bend, slope, _ = terms = np.polyfit(places, drops, 2)
             is_parabola = np.abs(np.polyval(terms, places) - drops).max() < -1e-6 * bend

@@ -221,7 +221,7 @@ class FiniteSet(UncertaintySet):
         kept = _holds(_as_condition(condition, self.parameters), self.nodes, self.parameters)
         if not kept.any():
             raise InputError("The condition is false at every node. Check it, or add nodes.")
-        index = self.index and [self.index[row] for row in kept.nonzero()[0]]
+        index = self.index and [self.index[row] for row in kept.nonzero()[0].tolist()]
         return FiniteSet(checks.Labelled(self.nodes[kept], Labels(index)), self.parameters)
 
     def weights(self, given: Any, name: str) -> Array:

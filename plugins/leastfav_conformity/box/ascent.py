@@ -60,7 +60,8 @@ class Tests:
         return self.measure(None, points, np.empty(0, dtype=np.intp))[1]
 
     def passes(self, points: Array) -> toolkit.Mask:
-        return self.cube.inside(points) & (self.margins(points).min(axis=1, initial=0) >= 0)
+        least = self.margins(points).min(axis=1, initial=0)
+        return np.asarray(self.cube.inside(points) & (least >= 0))
 
     def ascend(self, gain: Gain, starts: Array, axes: Array) -> tuple[Array, Array]:
         """From ``starts``, which pass: points met on the way, and the points reached."""
@@ -73,6 +74,8 @@ class Tests:
 
             ends, done = toolkit.climb_within(both, starts, axes)
             ends = toolkit.onto_faces(ends)
+            if len(short := (done & ~self.passes(ends)).nonzero()[0]):
+                ends[short] = self._onto_edges(ends[short], np.tile(axes, (len(short), 1, 1)))
             gains, margins = both(np.vstack([starts, ends]), np.tile(rest, 2))
             before, after = np.split(gains, 2)
             done &= (after > before - 1e-6) & (margins[len(rest) :] >= 0)

@@ -73,7 +73,7 @@ class Candidates:
         places = len(self.points) + np.arange(len(points))
         if len(points):
             self._append(points, heights := self.cube.log_likelihood(points))
-            if heights.max() > self.survey.best + 2e-3 + 1e-9 * abs(self.survey.best):
+            if heights.max() > self.survey.best + 2 * self.survey.slack:
                 self.adopt(self.survey.climbed(points[[heights.argmax()]]))
         return places
 
@@ -141,12 +141,12 @@ class Candidates:
         ]
         loose = [c.margin for index, c in supports if not isinstance(index, LikelihoodLevel)]
         ends = [place for margin in loose for place in (margin.argmax(), margin.argmin())]
-        ends = np.unique([self.log_likelihood.argmax(), *ends])
+        held = np.unique([self.log_likelihood.argmax(), *ends])
         return Tests(
             self.cube,
             [index for index, _ in supports],
             np.nan_to_num([abs(c.margin.max()) for _, c in supports], posinf=1),
-            self.cube.at(self.points[ends], self.log_likelihood[ends]) if loose else None,
+            self.cube.at(self.points[held], self.log_likelihood[held]) if loose else None,
             self.is_smooth,
         )
 

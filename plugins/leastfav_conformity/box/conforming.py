@@ -10,12 +10,13 @@ from leastfav_conformity.solver.cuts import Indices
 
 _SMOOTHING = 0.01
 """The share of the risk that may be given up for a smooth objective, and again for a better fit."""
+_PRICE_OF_BEST_FIT = 1.5
 
 
 def conforming_node(
     regions: Regions, center: Array, scale: float, settings: Settings
 ) -> Array | None:
-    """The point of the best region with the least risk; None if ``center`` can stay as it is.
+    """A point of the best region with little risk; None if ``center`` can stay as it is.
 
     ``scale`` is the risk of ``center``.
     """
@@ -34,7 +35,8 @@ def conforming_node(
     corners = (regions.at(means, far) - center) / np.sqrt(scale)
 
     def losses(values: Array) -> Array:
-        return np.square((values[:, None] - center) / np.sqrt(scale) - corners).sum(axis=2)
+        gaps = (values[:, None] - center) / np.sqrt(scale) - corners
+        return np.asarray(np.square(gaps).sum(axis=2))
 
     def gain(points: Array, evaluation: lf.Evaluation, _: Indices) -> Array:
         sharpened = losses(means(points, evaluation)) / _SMOOTHING
@@ -54,7 +56,11 @@ def conforming_node(
     if rough[values.argmax()]:
         points, values = toolkit.evolve(worth, points, shape=regions.cube.shape, tol=1e-2)
     (found,) = candidates.add(points[[values.argmax()]])
-    return np.asarray(candidates.evaluation.nodes[found if candidates.kept[found] else start])
+    choices = np.array([found if candidates.kept[found] else start, best[0]])
+    least, at_best = losses(regions.at(means, choices)).max(axis=1)
+    # Between regions the gap makes most of the risk, and a poorer fit would gain little.
+    is_best = len(regions.boxes) > 1 and at_best <= _PRICE_OF_BEST_FIT * least
+    return np.asarray(candidates.evaluation.nodes[choices[int(is_best)]])
 
 
 def _is_kept(regions: Regions, target: lf.Target, center: Array, scale: float) -> bool:

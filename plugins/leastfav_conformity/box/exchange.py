@@ -31,7 +31,7 @@ class Exchange:
         self.candidates = candidates = Candidates(survey, indices)
         self.regions, self.settings = Regions(candidates), settings
         self.rounds, self.change, self.is_settled = 0, 0.0, True
-        self.chosen: dict[str, Array] = {}
+        self.chosen: dict[str, Any] = {}
         """The ``value`` or ``node`` to certify, where that is not the minimax estimate."""
         self.problem = self._pose()
         if not candidates.kept.any():

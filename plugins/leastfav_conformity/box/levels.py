@@ -26,8 +26,9 @@ class LikelihoodLevel(lf.ConformityIndex):
 
     def constraint_on(self, evaluation: lf.Evaluation) -> lf.Constraint:
         notes = {f.name: getattr(self.original, f.name) for f in attrs.fields(lf.Constraint)}
+        notes["smooth"] = True
         form = lf.Support.above if isinstance(self.original, lf.Support) else lf.Evidence
-        return form(evaluation.log_likelihood, self.log_level, **notes | {"smooth": True})
+        return form(evaluation.log_likelihood, self.log_level, **notes)
 
 
 def fixed(index: lf.ConformityIndex, survey: toolkit.Survey) -> lf.ConformityIndex:
@@ -58,7 +59,7 @@ def _level_of(index: lf.ConformityIndex, given: lf.Support, survey: toolkit.Surv
     outside = outside[np.argsort(-heights[outside])[:16]]
     rays = survey.points[outside] - survey.points[0]
     rays = rays[[0, (rays @ rays[0]).argmin(), -1]]
-    anchors = survey.points[[0, heights.argmin()]]
+    anchors = survey.points[[0, int(heights.argmin())]]
     low, high = np.zeros((3, 1)), np.ones((3, 1))
     for _ in range(28):
         points = np.vstack([survey.points[0] + (low + high) / 2 * rays, anchors]).clip(0, 1)

@@ -8,7 +8,7 @@ import numpy as np
 import leastfav as lf
 from leastfav import Array, toolkit
 from leastfav_conformity.box.candidates import Candidates
-from leastfav_conformity.box.regions import SHORTFALL, Regions, parameters
+from leastfav_conformity.box.regions import SHORTFALL, SIGNS, Regions, parameters
 from leastfav_conformity.contradiction import contradiction
 from leastfav_conformity.problem import ADVICE, columns_of
 from leastfav_conformity.results import KeptRegion, SearchRecord
@@ -69,13 +69,15 @@ def limits(
     return TargetLimits(
         pieces[lowest, 0, entries],
         pieces[highest, 1, entries],
-        *np.split(candidates.evaluation.nodes[places], 2),
-        *np.split(on_edge, 2),
+        candidates.evaluation.nodes[places[entries]],
+        candidates.evaluation.nodes[places[len(entries) :]],
+        on_edge[entries],
+        on_edge[len(entries) :],
         pieces=pieces,
         regions=regions.records(),
         record=regions.record(tolerance),
         survey=candidates.survey,
-    )  # type: ignore[misc, arg-type]
+    )
 
 
 def _of_function(regions: Regions, target: lf.Target) -> tuple[Any, Array, float]:
@@ -88,13 +90,13 @@ def _of_function(regions: Regions, target: lf.Target) -> tuple[Any, Array, float
         if regions.cube.dim:
             ends = regions.ends(means)
             regions.stretch(means, ends, ~np.isin(ends, climbed))
-            climbed.extend(ends.flat)
+            climbed.extend(ends.ravel().tolist())
 
     def pieces(tolerance: float) -> Array:
         found = regions.values(means, ends := regions.ends(means))
         rounding = regions.rounding(means, np.unique(ends))
         return np.asarray(
-            found + [[-1], [1]] * (max(tolerance, SHORTFALL) * np.diff(found, axis=1) + rounding)
+            found + SIGNS * (max(tolerance, SHORTFALL) * np.diff(found, axis=1) + rounding)
         )
 
     def within(tolerance: float, **budget: Any) -> Any:

@@ -17,7 +17,7 @@ Measure = Callable[[Array, lf.Evaluation], Array]
 
 MAX_REGIONS = 40
 _REACH = 0.25  # a point this near to a region, in its widths, is taken to belong to it
-_SIGNS = np.array([[-1], [1]])
+SIGNS = np.array([[-1], [1]])
 SHORTFALL = 2e-8
 """The share of a width by which a climb stops short of an edge, at most."""
 _MAX_MISSES = 200
@@ -101,8 +101,11 @@ class Regions:
         tight = 1e-7 if self.cube.dim < 2 else 1e-4
         if holds(tight, boxes=_CHEAP):
             return tight
-        if not holds(_LOOSE):
-            return 0.0
+        # Where rounding is most of a limit's width, only a still looser claim can be proved.
+        if not holds(_LOOSE, boxes=200 * _CHEAP):
+            if not holds(5 * _LOOSE):
+                return 0.0
+            return _LOOSE if holds(_LOOSE, boxes=200 * _CHEAP) else 5 * _LOOSE
         cheap = max(_CHEAP, self.candidates.survey.proof.boxes // 8)
         tighter = takewhile(lambda tolerance: holds(tolerance, boxes=cheap), (1e-3, 1e-4))
         return min(tighter, default=_LOOSE)
@@ -124,7 +127,7 @@ class Regions:
                 ends = self.ends(self._coordinates)
                 reached = self.values(self._coordinates, ends)
                 boxes = self.boxes[self._distances(candidates.points[ends[:, 0, 0]]).argmin(axis=1)]
-                beyond = (reached - boxes) * _SIGNS > 1e-5 * np.diff(reached, axis=1)
+                beyond = (reached - boxes) * SIGNS > 1e-5 * np.diff(reached, axis=1)
                 if not beyond.any():
                     return
                 ends = self.stretch(self._coordinates, ends, beyond)
@@ -163,7 +166,7 @@ class Regions:
             owners = np.square(gaps).sum(axis=2).argmin(axis=1)
             near = near[owners == owners[0]] if (owners == owners[0]).sum() > 8 else near
         spans = np.ptp(self.at(measure, near), axis=0)
-        slopes = 4 * _SIGNS[sides, 0] / np.where(spans > 0, spans, 1)[entries]
+        slopes = 4 * SIGNS[sides, 0] / np.where(spans > 0, spans, 1)[entries]
 
         def gain(points: Array, evaluation: lf.Evaluation, climbers: Indices) -> Array:
             own = measure(points, evaluation)[np.arange(len(points)), entries[climbers]]
@@ -184,7 +187,7 @@ class Regions:
         lowest, highest = extents[..., (log := box.log_scaled[order])].swapaxes(0, 1)
         pads[:, 0, log] = lowest * (1 - (lowest / highest) ** tolerance)
         pads += self.cube.spacing(extents.reshape(-1, len(order))).reshape(pads.shape)
-        return np.asarray((extents + _SIGNS * pads).clip(box.lower[order], box.upper[order]))
+        return np.asarray((extents + SIGNS * pads).clip(box.lower[order], box.upper[order]))
 
     def rounding(self, measure: Measure, places: Indices) -> Array:
         """(k,): how much each number changes, near ``places``, between neighbouring floats."""
@@ -246,7 +249,7 @@ class Regions:
     def _seeds(self) -> Indices:
         """Kept peaks that lie in no region yet; failing those, a few other such points."""
         candidates, room = self.candidates, MAX_REGIONS - len(self.boxes)
-        loose = np.concatenate(self.members())
+        loose: Indices = np.concatenate(self.members())
         distances = self._distances(candidates.points[loose]).min(axis=1, initial=np.inf)
         loose = loose[distances > _REACH]
         if room <= 0 or not len(loose):
@@ -255,8 +258,8 @@ class Regions:
         _, firsts = np.unique(points, axis=0, return_index=True)
         firsts = np.sort(firsts[(points[firsts, None] == peaks).all(axis=2).any(axis=1)])
         if len(firsts):
-            return loose[firsts[:room]]
-        seeds = loose[np.unique([0, distances[distances > _REACH].argmax()])]
+            return loose.take(firsts[:room])
+        seeds: Indices = loose[np.unique([0, distances[distances > _REACH].argmax()])]
         if candidates.log_level is None:
             return seeds
         # A region is reported by its best point.

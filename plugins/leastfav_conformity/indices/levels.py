@@ -46,7 +46,8 @@ class BundledIndex(lf.ConformityIndex):
 
     def at_confidence(self, confidence: float) -> lf.ConformityIndex | None:
         test: Any = super().at_confidence(confidence)
-        return test and attrs.evolve(test, pointwise=True)
+        pointwise: lf.ConformityIndex | None = test and attrs.evolve(test, pointwise=True)
+        return pointwise
 
     def _evaluate(self, model: Any, y: Array, nodes: Array) -> lf.Evaluation:
         self.check(model)

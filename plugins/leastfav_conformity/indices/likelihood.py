@@ -126,7 +126,11 @@ class Likelihood(BundledIndex):
             description = f"the likelihood constraint at log level {level:.7g}"
             setting = partial(self._given_setting, level)
         form = lf.Support.above if self.pointwise or level == -np.inf else lf.Evidence
-        notes = {"description": description, "confidence": self.confidence, "exact": exact}
+        notes: dict[str, Any] = {
+            "description": description,
+            "confidence": self.confidence,
+            "exact": exact,
+        }
         return form(evaluation.log_likelihood, level, setting=setting, **notes)
 
     def _given_level(self, evaluation: lf.Evaluation) -> float:

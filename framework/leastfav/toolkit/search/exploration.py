@@ -59,7 +59,7 @@ def scanned(survey: Survey) -> Survey:
 
 def _floor(survey: Survey) -> float:
     """A little below the level of a test at 99.9%."""
-    return survey.best - 6 - 1.2 * survey.cube.dim - 2e-9 * abs(survey.best)
+    return survey.best - 6 - 1.2 * survey.cube.dim - 2 * survey.slack
 
 
 def _scans(survey: Survey, peaks: Array) -> tuple[Array, int, bool]:
@@ -127,7 +127,7 @@ def _scan(survey: Survey, peak: Array, axis: int) -> tuple[Array, Array, bool]:
 
 def _has_new_basin(survey: Survey, before: Survey) -> bool:
     """Whether a peak near the top has appeared that is higher than the others, or beyond them."""
-    if survey.best > before.best + 0.01 + 1e-9 * abs(before.best):
+    if survey.best > before.best + 0.01 + before.slack:
         return True
     floor = _floor(survey)
     new, old = (s.peaks.take(s.peaks.values >= floor) for s in (survey, before))

@@ -8,8 +8,9 @@ import numpy as np
 from leastfav import checks
 from leastfav.checks import Array
 from leastfav.core.models import ParametricModel
-from leastfav.core.sets import bounds_of, members_among
+from leastfav.core.sets import Subset, bounds_of, members_among
 from leastfav.expressions.graph import UntraceableError
+from leastfav.expressions.tracing import trace
 from leastfav.inputs.errors import InputError
 from leastfav.toolkit.proof.proof import Proof
 from leastfav.toolkit.search.cube import Cube
@@ -19,7 +20,6 @@ from leastfav.toolkit.search.survey import Survey
 
 _FINEST_STEP = 1e-14
 _MAX_MISSES, _SPENT = 100, "its budget ran out"
-_SLACK = 1e-3  # by how much the true maximum of log L may exceed a proved one
 
 
 def maximize_likelihood(
@@ -39,14 +39,20 @@ def maximize_likelihood(
     guesses = cube.points(as_starts(starts, uncertainty)[:, cube.order])
     survey = _first_survey(cube, guesses[cube.inside(guesses)], effort)
     survey.at(survey.nodes, survey.log_likelihood).best_node()  # checks the model's answers
+    best = dict(zip(cube.model.parameters, survey.nodes[0], strict=True))
     try:
         if cube.ties is not None:
             raise UntraceableError("the set is flat")
-        survey = scanned(survey.changed(proof=Proof(cube.model, cube.y, uncertainty, effort)))
+        # A proof cannot exclude what only an opaque edge of the set keeps out, so it gets less.
+        share = 1 if _is_traceable(uncertainty, best) else 0.1
+        survey = scanned(
+            survey.changed(proof=Proof(cube.model, cube.y, uncertainty, share * effort))
+        )
     except UntraceableError as error:
         survey.integration_error(survey.best)  # refuses a large one, before it looks like peaks
         survey = survey.changed(obstacle=str(error))
-    if not (defer and survey.proof):
+    # A best fit on a face, or among many parameters, is too often wrong to build on.
+    if not (defer and survey.proof) or cube.dim > 5 or np.isin(survey.points[0], (0, 1)).any():
         survey = confirm_maximum(survey)
     _require_resolved(cube, survey.points[0], survey.best)
     survey.integration_error(survey.best)
@@ -97,10 +103,24 @@ def _first_survey(cube: Cube, guesses: Array, effort: float) -> Survey:
     return Survey(cube, peaks_from(cube, np.vstack([starts, guesses])), points, heights, effort)
 
 
+def _is_traceable(uncertainty: Any, values: Mapping[str, float]) -> bool:
+    """Whether the set is a box whose conditions, if any, a proof can read at ``values``."""
+    if not isinstance(uncertainty, Subset):
+        return bounds_of(uncertainty) is uncertainty
+    try:
+        trace(
+            lambda *node: uncertainty.condition.at(dict(zip(values, node, strict=True))),
+            values.values(),
+        )
+    except UntraceableError:
+        return False
+    return _is_traceable(uncertainty.whole, values)
+
+
 def _confirmed(survey: Survey) -> Survey:
     cube = survey.cube
     for _ in range(_MAX_MISSES if survey.proof else 0):
-        verdict = survey.proof.maximum(survey.best + _SLACK + 1e-9 * abs(survey.best))
+        verdict = survey.proof.maximum(survey.best + survey.slack)
         if verdict.proved:
             return survey.changed(proved=True)
         if verdict.node is None or not cube.inside(start := cube.points(verdict.node[None])).all():

@@ -24,7 +24,7 @@ _FOLD = 0.01
 _LONGEST_AXIS = 0.1
 _DIFFERENCE = 4e-3
 _STAGE = 6
-_EDGE_STEPS = 16
+_EDGE_STEPS = 60
 _LEAPS = np.array([0, 2, 8])
 _REACHES = np.array([1000, 8, 1.5, 0.25])
 

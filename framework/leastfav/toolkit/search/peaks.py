@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from leastfav.checks import Array
+from leastfav.checks import Array, Mask
 from leastfav.core.abilities import HasCdf, HasHiddenState, HasStandardResiduals
 from leastfav.inputs.errors import MissingAbilityError
 from leastfav.toolkit.abilities import HasLeastSquares
@@ -67,7 +67,7 @@ def peaks_from(cube: Cube, starts: Array, known: Peaks | None = None) -> Peaks:
         floor = found.values[min(3, len(found.values) - 1)] if known is None else known.values[0]
         found = _finish(cube, found.take(found.values >= min(floor, found.values[0]) - DEPTH))
     return _distinct(
-        found if known is None else Peaks(*map(np.concatenate, zip(known, found, strict=True)))
+        found if known is None else Peaks._make(map(np.concatenate, zip(known, found, strict=True)))
     )
 
 
@@ -99,7 +99,7 @@ def _distinct(peaks: Peaks, known: Peaks | None = None) -> Peaks:
     return peaks.take(~repeated)
 
 
-def _near(peaks: Peaks, others: Peaks) -> Array:
+def _near(peaks: Peaks, others: Peaks) -> Mask:
     gaps = (others.points - peaks.points[:, None]) @ np.linalg.pinv(peaks.axes).mT
     return np.asarray(np.square(gaps).sum(axis=2) < 0.01)
 

@@ -19,7 +19,7 @@ _DRAWS = 1024
 
 
 @attrs.frozen(eq=False, init=False)
-class Survey(Evaluation):
+class Survey(Evaluation):  # type: ignore[override]
     """An evaluation at the ``points`` of a search, which answers for the whole set.
 
     The distinct ``peaks`` come first, highest first, so that ``nodes[0]`` is the best fit.
@@ -59,6 +59,22 @@ class Survey(Evaluation):
     def dimension(self) -> int:
         return self.cube.dim
 
+    @property
+    def slack(self) -> float:
+        """By how much log L must exceed the best to count as higher: 0.001, plus its rounding."""
+
+        def ripple() -> float:
+            widths = np.linalg.svd(self.peaks.axes[0], compute_uv=False)
+            if widths.min(initial=1) > 1e-9 and not self.peaks.rough[0]:
+                return 0.0
+            steps = np.random.default_rng(0).integers(-1, 2, (16, self.cube.dim))
+            beside = (self.points[0] + steps * np.spacing(self.points[0])).clip(0, 1)
+            # At a jump or a wall, some neighbours are level with the peak. In noise, few are.
+            changes = np.sort(np.abs(self.cube.log_likelihood(beside) - self.best))
+            return float(np.nan_to_num(changes[2], posinf=0))
+
+        return 1e-3 + 1e-9 * abs(self.best) + min(100 * self.remember("ripple", ripple), 1)
+
     def best_node(self) -> int:
         return 0
 
@@ -72,7 +88,7 @@ class Survey(Evaluation):
 
     def changed(self, **changes: Any) -> Self:
         """With other fields, or with ``more`` points and heights."""
-        count, none = len(self.peaks.values), (self.points[:0], [])
+        count, none = len(self.peaks.values), (self.points[:0], np.empty(0))
         points, heights = changes.pop("more", none)
         points = np.vstack([self.points[count:], points])
         heights = np.append(self.log_likelihood[count:], heights)
@@ -106,7 +122,7 @@ class Survey(Evaluation):
         bumps = [(peaks.points[i], wide * peaks.axes[i]) for i in high for wide in _WIDENINGS]
         if not cube.is_box:
             centered = cube.members - cube.members.mean(axis=0)
-            root = np.linalg.qr(centered, mode="r").T / math.sqrt(len(centered))
+            root = np.linalg.qr(centered).R.T / math.sqrt(len(centered))
             bumps.append((cube.members.mean(axis=0), 1.5 * root))
         uniform = rng.random((_DRAWS, cube.dim))
         draws = [center + rng.standard_normal(uniform.shape) @ axes.T for center, axes in bumps]
