@@ -30,6 +30,9 @@ class Means(lf.ParametricModel):
         assert lf.toolkit.members_among(self.members, nodes).all()
         return -np.square((y - nodes) / self.noise).sum(axis=1) / 2
 
+    def likelihood_ratio_cutoff(self, y, confidence):
+        return lf.Cutoff(stats.chi2.ppf(confidence, 2) / 2, exact=True)
+
 
 @attrs.frozen(eq=False)
 class Ellipsoid(lf.UncertaintySet):
@@ -110,9 +113,11 @@ def test_a_thin_region():
 
 @pytest.mark.parametrize("y", [[0.3, 0.3, 0.5], [0.5, 0.5, 0.0]])
 def test_a_flat_simplex_has_two_dimensions(y):
+    assert lf.toolkit.maximize_likelihood(Means(Simplex()), y, Simplex()).dimension == 2
     result = ConformityMinimax(Means(Simplex()), Simplex()).estimate(y)
     best = result.parameters.maximum_likelihood
     assert best == pytest.approx(y - (np.sum(y) - 1) / 3, abs=1e-4)
+    assert result.boundary == ("r = 0",) * (y[2] == 0)
     assert result.value.sum() == pytest.approx(1)
     assert result.risk == pytest.approx(RADIUS**2, rel=1e-4)
     assert result.parameters.highest[2] - best[2] == pytest.approx(

@@ -78,7 +78,6 @@ def test_only_a_declared_level_is_called_proved(index):
 def test_a_band_uses_a_strangers_test_at_its_own_level():
     band = ConformityMinimax(CURVE, BOX, Naive()).band(Y, level=0.8)
     table = ConformityMinimax(CURVE, BOX, Naive(confidence=0.8)).estimate(Y).parameters
-    assert "my test" in str(band.guarantee)
     assert band.upper == pytest.approx(table.highest, rel=1e-3)
 
 

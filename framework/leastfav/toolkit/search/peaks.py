@@ -81,7 +81,7 @@ def _finish(cube: Cube, peaks: Peaks) -> Peaks:
             points[who], values[who] = evolve(
                 cube.log_likelihood, points[who], shape=cube.shape, tol=tol
             )
-    axes[rough & (np.abs(axes).max(axis=(1, 2)) < 1e-4)] = 1e-4 * cube.shape
+    axes[rough & (np.abs(axes).max(axis=(1, 2), initial=0) < 1e-4)] = 1e-4 * cube.shape
     # A peak goes exactly onto a face that it has all but reached, if that loses nothing.
     if len(moved := ((snapped := onto_faces(points)) != points).any(axis=1).nonzero()[0]):
         heights = cube.log_likelihood(snapped[moved])
