@@ -11,7 +11,7 @@ import numpy as np
 import leastfav as lf
 from leastfav import Array, checks, toolkit
 from leastfav_conformity.indices.levels import DEFAULT_CONFIDENCE
-from leastfav_conformity.indices.likelihood import Likelihood, as_indices
+from leastfav_conformity.indices.likelihood import as_indices
 from leastfav_conformity.intervals.analysis import Analysis
 from leastfav_conformity.intervals.bands import Procedure
 from leastfav_conformity.intervals.goodness import check_fit
@@ -125,9 +125,8 @@ class Fit(lf.Estimator):
 
         Several parameters are tested jointly. A target with one entry is called ``target``.
         """
-        if isinstance(self._procedure.where, lf.FiniteSet) or [*map(type, self.conformity)] != [
-            Likelihood
-        ]:
+        is_ratio = len(self.conformity) == 1 and self.conformity[0].is_likelihood_ratio
+        if isinstance(self._procedure.where, lf.FiniteSet) or not is_ratio:
             raise lf.InputError(
                 "p_value is that of the likelihood's test on a continuous set. Give a Box, and "
                 "leave other indices out of conformity."

@@ -8,7 +8,7 @@ import pytest
 from scipy import stats
 
 import leastfav as lf
-from leastfav_conformity import ConformityMinimax, Likelihood
+from leastfav_conformity import ConformityMinimax, Fit, Likelihood
 from leastfav_models import NonlinearRegression
 
 X = np.linspace(0, 4, 15)
@@ -45,6 +45,8 @@ class Naive(lf.ConformityIndex):
 
 @attrs.frozen
 class Declared(lf.ConformityIndex):
+    is_likelihood_ratio = True
+
     confidence: float = 0.95
 
     def constraint(self, model, y, nodes):
@@ -79,6 +81,15 @@ def test_a_band_uses_a_strangers_test_at_its_own_level():
     band = ConformityMinimax(CURVE, BOX, Naive()).band(Y, level=0.8)
     table = ConformityMinimax(CURVE, BOX, Naive(confidence=0.8)).estimate(Y).parameters
     assert band.upper == pytest.approx(table.highest, rel=1e-3)
+
+
+def test_a_declared_likelihood_ratio_gets_the_bundled_intervals():
+    theirs, ours = Fit(CURVE, BOX, conformity=Declared()), Fit(CURVE, BOX)
+    assert theirs.estimate(Y) == ours.estimate(Y)
+    assert theirs.p_value(Y, b=1) == ours.p_value(Y, b=1)
+    assert ConformityMinimax(CURVE, BOX, Declared()).band(Y) == ConformityMinimax(CURVE, BOX).band(
+        Y
+    )
 
 
 def test_a_level_that_depends_on_the_nodes_is_followed_exactly():

@@ -22,6 +22,9 @@ class ConformityIndex(ABC):
 
     needs: ClassVar[tuple[type, ...]] = ()
     """Abilities of which the model must have at least one."""
+    is_likelihood_ratio: ClassVar[bool] = False
+    """True if its ``confidence`` is that of the likelihood-ratio test. An interval then comes from
+    the calibrated profile of that test, which is narrower than the range of the joint region."""
 
     @abstractmethod
     def constraint(self, model: Any, y: Array, nodes: Array) -> Constraint:

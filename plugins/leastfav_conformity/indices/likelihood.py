@@ -67,6 +67,7 @@ class Likelihood(BundledIndex):
     """
 
     levels: ClassVar = ("confidence", "ratio", "level", "log_level", "guess", "reference")
+    is_likelihood_ratio = True
 
     confidence: float | None = attrs.field(default=None, **CONFIDENCE)
     ratio: float | None = attrs.field(default=None, **RATIO)

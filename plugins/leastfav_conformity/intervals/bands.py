@@ -96,8 +96,9 @@ class Procedure:
         return [index.at_confidence(own) or index for index in self.indices]
 
     @staticmethod
-    def _split(tests: Sequence[lf.ConformityIndex]) -> tuple[Likelihood | None, list[Any]]:
-        own = next((t for t in tests if isinstance(t, Likelihood) and t.confidence), None)
+    def _split(tests: Sequence[lf.ConformityIndex]) -> tuple[Any, list[Any]]:
+        ratios = (test for test in tests if test.is_likelihood_ratio)
+        own = next((test for test in ratios if getattr(test, "confidence", None)), None)
         return own, [test for test in tests if test is not own]
 
     def _guarantee(self, found: Intervals) -> lf.Guarantee:

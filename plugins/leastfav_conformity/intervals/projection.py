@@ -31,11 +31,7 @@ def on_nodes(
     best = evaluation.at(evaluation.nodes[[np.where(kept, heights, -np.inf).argmax()]])
     entries, ratios, cutoff = Entries(target, best), np.zeros(len(heights)), score
     for place, test in enumerate(constraints):
-        if (
-            isinstance(tests[place], Likelihood)
-            and test.confidence
-            and entries.at_best.variance.any()
-        ):
+        if tests[place].is_likelihood_ratio and test.confidence and entries.at_best.variance.any():
             # The hidden entry is one more unknown in the joint test.
             more = chdtri(evaluation.dimension + np.array([1, 1e-9]), 1 - test.confidence) @ [1, -1]
             ratios, cutoff = (
