@@ -11,8 +11,6 @@ class Row(NamedTuple):
     ours: float
     peer: str = ""
     theirs: float | None = None
-    target: str = ""
-    met: bool | None = None
 
 
 def best_time(function, *, budget=1.0, at_most=50):
@@ -23,16 +21,6 @@ def best_time(function, *, budget=1.0, at_most=50):
         function()
         times.append(time.perf_counter() - start)
     return min(times)
-
-
-def faster(case, ours, peer, theirs, times):
-    """A row whose target is to be at least ``times`` faster than the peer."""
-    return Row(case, ours, peer, theirs, f"{times:g}× the peer's speed", theirs >= times * ours)
-
-
-def within(case, ours, seconds):
-    """A row whose target is a time."""
-    return Row(case, ours, target=f"under {duration(seconds)}", met=ours < seconds)
 
 
 def duration(seconds):

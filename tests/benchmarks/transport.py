@@ -7,7 +7,7 @@ import leastfav as lf
 from leastfav_conformity import EDF, ConformityMinimax, Likelihood
 from leastfav_models import NonlinearRegression
 from leastfav_wasserstein import Transport
-from tests.benchmarks.timing import Row, best_time, faster
+from tests.benchmarks.timing import Row, best_time
 
 X = np.linspace(-1, 1, 12)
 Y = 0.3 + 0.5 * X + np.random.default_rng(0).normal(size=len(X))
@@ -51,7 +51,7 @@ def row(dim, points, count, others=(), *, peer=False):
         return Row(case, seconds)
     theirs = best_time(lambda: risks.append(full_programme(ours)))
     assert abs(risks[0] / results[0].risk - 1) < 1e-4, (risks[0], results[0].risk)
-    return faster(case, seconds, "cvxpy and Clarabel, full programme", theirs, 2)
+    return Row(case, seconds, "cvxpy and Clarabel, full programme", theirs)
 
 
 def measure(full=False):

@@ -7,6 +7,7 @@ import sys
 import unicodedata
 from abc import ABC, abstractmethod
 from collections.abc import Hashable, Iterable, Mapping, Sequence
+from datetime import datetime
 from html import escape
 from typing import TYPE_CHECKING, Any
 
@@ -24,8 +25,14 @@ _PLAIN_SIGNS = dict(
 )
 
 
+def _as_cell(value: object) -> str:
+    if isinstance(value, datetime):
+        return str(value).removesuffix(" 00:00:00")
+    return f"{value:.7g}" if isinstance(value, float | complex) else str(value)
+
+
 def _as_cells(rows: Iterable[Sequence[object]]) -> list[list[str]]:
-    return [[f"{x:.7g}" if isinstance(x, float | complex) else str(x) for x in row] for row in rows]
+    return [[*map(_as_cell, row)] for row in rows]
 
 
 @attrs.frozen
