@@ -191,3 +191,14 @@ def test_a_contradiction_names_the_nearest_level_that_works(indices, setting):
 def test_bad_settings_are_named(build, words):
     with pytest.raises(lf.InputError, match=words):
         build()
+
+
+def test_labelled_bounds_and_widths_are_matched_by_name():
+    import pandas as pd
+
+    bound = MomentBound(["a", "b"], at_most=pd.Series({"b": 2.0, "a": 1.0}))
+    assert bound.at_most.tolist() == [1, 2]
+    model, nodes = lf.create("location_scale", "mu", 1.0), np.array([[0.0], [1.0]])
+    y, widths = pd.Series({"p": 0.0, "q": 3.0}), pd.Series({"q": 2.0, "p": 0.1})
+    given, plain = (SetProbability(width, ratio=0.5) for width in (widths, [0.1, 2.0]))
+    assert given.value(model, y, nodes, [1, 1]) == plain.value(model, y, nodes, [1, 1])

@@ -73,10 +73,10 @@ class TransformedLikelihood(_Score):
         return evaluation.checked(scores, "transform", ()), 0.0
 
 
-def _as_half_width(value: Any) -> Array:
+def _as_half_width(value: Any) -> checks.Labelled:
     width = checks.as_array(value, "half_width")
     checks.as_number(width.min(), "half_width", above=0)
-    return width
+    return checks.Labelled(width, checks.labels_of(value))
 
 
 @attrs.frozen(eq=False, repr=False)
@@ -85,16 +85,20 @@ class SetProbability(_Score):
 
     needs: ClassVar = (lf.HasSetProbability,)
 
-    half_width: Array = attrs.field(converter=_as_half_width)
+    half_width: checks.Labelled = attrs.field(converter=_as_half_width)
 
     def __attrs_post_init__(self) -> None:
         self._settle_level()
 
     def scores(self, evaluation: lf.Evaluation) -> tuple[Array, float]:
-        y, width = evaluation.y, self.half_width
+        y, width = evaluation.y, self.half_width.values
         if width.size not in (1, y.size):
             raise lf.InputError(f"half_width must be one number or {y.size}, not {width.size}.")
         width = width.reshape(y.shape if width.size > 1 else ())
+        for axis, side in enumerate(("index", "columns")[: width.ndim]):
+            labels = {"y": evaluation.labels, "half_width": self.half_width.labels}
+            shared = checks.Axis({name: getattr(both, side) for name, both in labels.items()})
+            width = shared.arrange("half_width", width, axis)
         logs = evaluation.remember(
             ("log_probability", width.tobytes()),
             lambda: evaluation.model.log_probability(y - width, y + width, evaluation.nodes),
@@ -108,8 +112,19 @@ def _as_moment(value: Any) -> toolkit.Part:
     return toolkit.Part.of(value, "moment")
 
 
-def _as_bound(value: Any) -> Array | None:
-    return None if value is None else checks.as_array(value, "A moment's bound").ravel()
+def _as_bound(value: Any, index: "MomentBound") -> Array | None:
+    """Bounds with labels are matched to a list of names."""
+    if value is None:
+        return None
+    source = index.moment.source
+    entries = [entry.source for entry in source] if isinstance(source, tuple) else [source]
+    names = list(map(str, entries)) if all(isinstance(entry, str) for entry in entries) else None
+    return checks.as_array(
+        checks.by_name(value, names, "A moment's bound"), "A moment's bound"
+    ).ravel()
+
+
+_BOUND: dict[str, Any] = {"converter": attrs.Converter(_as_bound, takes_self=True), "kw_only": True}  # type: ignore[call-overload]
 
 
 @attrs.frozen(eq=False, repr=False)
@@ -124,9 +139,9 @@ class MomentBound(BundledIndex):
     """
 
     moment: toolkit.Part = attrs.field(converter=_as_moment)
-    at_least: Array | None = attrs.field(default=None, converter=_as_bound, kw_only=True)
-    at_most: Array | None = attrs.field(default=None, converter=_as_bound, kw_only=True)
-    equals: Array | None = attrs.field(default=None, converter=_as_bound, kw_only=True)
+    at_least: Array | None = attrs.field(default=None, **_BOUND)
+    at_most: Array | None = attrs.field(default=None, **_BOUND)
+    equals: Array | None = attrs.field(default=None, **_BOUND)
 
     def __attrs_post_init__(self) -> None:
         if (self.equals is None) == (self.at_least is None and self.at_most is None):
