@@ -3,7 +3,7 @@
 import mpmath
 import numpy as np
 import pytest
-from hypothesis import given, settings
+from hypothesis import example, given, settings
 from hypothesis import strategies as st
 from scipy import special, stats
 
@@ -79,7 +79,7 @@ BINARY = {
     "logaddexp": (np.logaddexp, lambda a, b: max(a, b) + mp.log1p(moderate(mp.exp)(-abs(a - b)))),
     "compartments": (
         lambda a, b: (np.exp(-a * 3) - np.exp(-b * 3)) / (b - a),
-        lambda a, b: (moderate(mp.exp)(-a * 3) - moderate(mp.exp)(-b * 3)) / (b - a),
+        lambda a, b: moderate(mp.exp)(-b * 3) * moderate(mp.expm1)(3 * (b - a)) / (b - a),
     ),
 }
 
@@ -139,6 +139,8 @@ def check(expression, box, shares):
 
 
 @settings(max_examples=200, deadline=None)
+@example(("sinc", ("*", 0, "x")), [(0.0, 1.0)] * 3, [(0.0, 0.0, 0.0)])  # an end is −0
+@example(("*", 0, 1.75), [(5e-324, 1.0)] * 3, [(-1.0, 0.0, 0.0)])
 @given(
     expressions,
     st.lists(st.tuples(numbers, widths), min_size=3, max_size=3),

@@ -59,6 +59,11 @@ CASES = {
     "rational": (regression(lambda x, a, b: a / (1 + b * x**2)), DECAY, RATES),
     "0/0": (regression(compartments), DOSED, RATES),
     "recurrence": (regression(euler), DECAY, lf.Box(a=(0.1, 20), b=(0.01, 2))),
+    "width from 0": (
+        regression(lambda x, a, b: 3 * np.exp(-((x - a) ** 2) / b**2)),
+        DOSED,
+        lf.Box(a=(0, 4), b=(0, 5)),
+    ),
     "jump": (regression(lambda x, a, b: np.where(x < b, a, 0.5), 0.6), DECAY, RATES),
     "kink": (regression(lambda x, a, b: a * np.maximum(1 - b * x, 0.1), 0.4), DECAY, RATES),
     "Poisson": (

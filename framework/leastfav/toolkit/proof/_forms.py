@@ -12,6 +12,7 @@ Every operation adds its own rounding to ERROR and widens the interval by it.
 # ruff: noqa: SIM109 - numba compiles a test of membership slowly
 
 import math
+import sys
 from typing import Any
 
 from leastfav.expressions.terms import EITHER, Op
@@ -39,6 +40,7 @@ LOOSE = 1e-13
 """The rounding of a few hundred operations, for quantities that shrink with the box."""
 HUGE, TINY, INF = 1e300, 1e-300, math.inf
 """No interval starts above HUGE or ends below −HUGE, so that sums are never NaN."""
+LARGEST = sys.float_info.max
 
 
 @compiled
@@ -82,7 +84,7 @@ def value_of(code: int, x: float, power: float) -> float:
 @compiled
 def _approximate(code: int, power: float, lo: float, hi: float) -> tuple[float, ...]:
     """A function's range on [lo, hi], and m, p0, p1, p2, e with f = Σ p_k (x − m)^k ± e there."""
-    near = max(lo, -hi, 0.0)
+    near = abs(max(lo, -hi, 0.0))  # never −0, which is divided by
     if code == ABS or code == RAMP:
         left = -1.0 if code == ABS else 0.0
         low, high = near if code == ABS else max(lo, 0.0), max(left * lo if left else 0.0, hi)
@@ -93,7 +95,8 @@ def _approximate(code: int, power: float, lo: float, hi: float) -> tuple[float, 
         return low, high, 0.0, gap, slope, 0.0, gap + LOOSE * (hi - lo)
 
     if code == LOG or (code == POWER and power != math.floor(power)):
-        lo, hi, near = max(lo, 0.0), max(hi, 0.0), max(lo, 0.0)
+        lo, hi = abs(max(lo, 0.0)), abs(max(hi, 0.0))
+        near = lo
     m, h = lo / 2 + hi / 2, hi / 2 - lo / 2
     f_lo, f_hi = value_of(code, lo, power), value_of(code, hi, power)
     f_m = value_of(code, m, power) if h < INF else f_lo
@@ -228,8 +231,10 @@ def enclose(tape: Any, details: Any, products: Any, memory: Any, box: Any, first
                 low, high = min(p, q, r, s, HUGE), max(p, q, r, s, -HUGE)
                 above = (a_hi > 0) & (b_hi > 0) | (a_lo < 0) & (b_lo < 0)
                 below = (a_hi > 0) & (b_lo < 0) | (a_lo < 0) & (b_hi > 0)
-                memory[out + LOW, i] = low - (rounding * min(abs(low), 1.7e308) + tiny * below)
-                memory[out + HIGH, i] = high + (rounding * min(abs(high), 1.7e308) + tiny * above)
+                low -= rounding * min(abs(low), LARGEST) + tiny
+                high += rounding * min(abs(high), LARGEST) + tiny
+                memory[out + LOW, i] = low if below else max(low, 0.0)
+                memory[out + HIGH, i] = high if above else min(high, 0.0)
             for i in range(n):
                 a_0, a_size = abs(memory[a + CENTER, i]), memory[a + SIZE, i]
                 b_0, b_size = abs(memory[b + CENTER, i]), memory[b + SIZE, i]
@@ -307,7 +312,8 @@ def _tighten(memory: Any, out: int, n: int, degree_one: int, count: int) -> None
     for i in range(n):
         center, error = memory[out + CENTER, i], memory[out + ERROR, i] * (1 + LOOSE)
         size = (memory[out + SIZE, i] + memory[out + LINEAR, i]) * (1 + LOOSE)
-        low, high = min(memory[out + LOW, i], HUGE), max(memory[out + HIGH, i], -HUGE)
+        low, high = memory[out + LOW, i], memory[out + HIGH, i]
+        low, high = (min(low, HUGE), max(high, -HUGE)) if low <= high else (-INF, INF)
         reach = (size + error) * (1 + ROUNDING) + ROUNDING * abs(center)
         finite = reach + abs(center) < HUGE
         if finite:
@@ -354,12 +360,19 @@ def trace_blame(tape: Any, details: Any, memory: Any, first: int, blame: Any) ->
             y_width = min(memory[y + HIGH, i] - memory[y + LOW, i], 1e100)
             x_error, y_error = min(memory[x + ERROR, i], 1e100), min(memory[y + ERROR, i], 1e100)
             inherited = 1.0
-            if code == MULTIPLY:
-                x_size = min(max(-memory[x + LOW, i], memory[x + HIGH, i]), 1e100)
-                y_size = min(max(-memory[y + LOW, i], memory[y + HIGH, i]), 1e100)
-                x_width, x_error = x_width * y_size, x_error * y_size
-                y_width, y_error = y_width * x_size, y_error * x_size
-                inherited = (x_error + y_error) / (min(memory[out + ERROR, i], 1e100) + TINY)
+            if code == MULTIPLY:  # in relative terms, which do not overflow
+                x_size = max(-memory[x + LOW, i], memory[x + HIGH, i], TINY)
+                y_size = max(-memory[y + LOW, i], memory[y + HIGH, i], TINY)
+                x_width = (
+                    (memory[x + HIGH, i] - memory[x + LOW, i]) / x_size if x_size < HUGE else 1
+                )
+                y_width = (
+                    (memory[y + HIGH, i] - memory[y + LOW, i]) / y_size if y_size < HUGE else 1
+                )
+                x_error, y_error = memory[x + ERROR, i] / x_size, memory[y + ERROR, i] / y_size
+                inherited = (x_error + y_error) / (memory[out + ERROR, i] / x_size / y_size + TINY)
+                if not memory[out + ERROR, i] + x_error + y_error < HUGE:
+                    x_error = y_error = 0.0
             elif code == WHERE and x == a:
                 inherited = 0.0
             elif code > WHERE:
