@@ -133,7 +133,8 @@ class Planner:
             row = self.count
             diffuse, found = self._solve_generally(steps.at(t), seen[t], weighted, diffuse)
             t, self.count, _ = run(*given, t, t + 1, row, row + 1, weighted, True, self.tol, 0)
-            found.require(self.tol, self.updates(row))
+            if not weighted:  # else the worst case only sizes the noises, and no bound rests on it
+                found.require(self.tol, self.updates(row))
         if diffuse is not None and diffuse.size:
             self.diffuse[row] = diffuse
             self.table.bounds[row, np.append([True, True], diffuse.any(axis=1))] = np.inf

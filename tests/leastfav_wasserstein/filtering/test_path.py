@@ -151,7 +151,7 @@ def test_the_exam_refutes_the_figure_of_one_step_as_a_bound(monkeypatch):
 
     monkeypatch.setattr(RobustKalmanFilter, "estimate", understated)
     with pytest.raises(Violation, match="guaranteed to average"):
-        own_guarantee_holds(exam_of(0.3))
+        own_guarantee_holds(attrs.evolve(exam_of(1.0), effort=0.1))
 
 
 def test_a_fixed_gain_is_audited_in_the_long_run():
