@@ -177,7 +177,7 @@ class Fit(lf.Estimator):
         """The plots that `plot` draws."""
         from leastfav_conformity.plots.fits import panels
 
-        return panels(self._procedure, y, result or self.estimate(y))
+        return panels(self._procedure, self.target, y, result or self.estimate(y))
 
     def plot(self, y: Any, ax: Any = None) -> list[lf.plots.Axes]:
         """The fit in its band, the residuals and the profiles, on ``ax`` or a new figure."""

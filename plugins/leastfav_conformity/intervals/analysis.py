@@ -259,7 +259,7 @@ class Analysis:
         regions: tuple[KeptRegion, ...],
         pieces: Array | None = None,
     ) -> Intervals:
-        maximum, space = self.maximum, self.maximum.coordinates
+        maximum, space, methods = self.maximum, self.maximum.coordinates, self.methods
         if self.columns:
             value, errors = maximum.node.copy(), np.zeros(len(space.free))
             errors[space.free] = np.sqrt(np.diag(maximum.covariance)) * np.where(
@@ -270,6 +270,7 @@ class Analysis:
                 value[space.free] = np.where(maximum.recession != 0, limit, maximum.point)
                 errors[space.free] = np.where(maximum.recession != 0, np.inf, errors[space.free])
             value, errors = value[self.columns], errors[self.columns]
+            methods = tuple(map(self.test.name_of, methods, map(space.axis, self.columns)))
         else:
             value = self.profiles.entries.at_best.mean.ravel()
             errors = (
@@ -279,6 +280,4 @@ class Analysis:
             )
         if maximum.scale_axis is not None:  # the unbiased variance, as other programs use
             errors = errors * np.sqrt(maximum.count / max(maximum.count - space.dim + 1, 1))
-        return Intervals(
-            self.best, value, ends, on_edge, errors, self.methods, pieces, regions, record
-        )
+        return Intervals(self.best, value, ends, on_edge, errors, methods, pieces, regions, record)

@@ -16,6 +16,7 @@ from leastfav_conformity.indices.levels import percent
 
 METHODS = {
     "exact": "exact law",
+    "pivot": "exact law of a pivot, simulated",
     "formula": "formula",
     "simulation": "simulation",
     "markov": "finite-sample bound",

@@ -4,6 +4,7 @@ from contextlib import suppress
 from functools import partial
 from typing import Any
 
+import attrs
 import numpy as np
 
 import leastfav as lf
@@ -19,11 +20,15 @@ _MAX_PROFILES, _POINTS = 7, 81
 _DOTS: dict[str, Any] = {"marker": "o", "ls": "", "ms": 4, "zorder": 3}
 
 
-def panels(procedure: Procedure, y: Any, result: FitEstimate) -> list[lf.plots.Panel]:
+def panels(
+    procedure: Procedure, target: lf.Target, y: Any, result: FitEstimate
+) -> list[lf.plots.Panel]:
     model = procedure.model
     best = lf.Evaluation(model, y, [[result.best_fit[name] for name in model.parameters]])
     names = [name for name in result.names or () if name in model.parameters]
     found: list[lf.plots.Panel] = [] if names else [result.plot]
+    if model.is_series and isinstance(target, lf.State | lf.Prediction):
+        found = [partial(draw_with_series, best, result, target)]
     x, scores = abscissae(best), normal_scores(best)
     if x is not None and isinstance(model, lf.Predicts) and best.y.ndim == 1 and np.ptp(x):
         with suppress(lf.InputError):  # as for a model that cannot predict between its x
@@ -39,6 +44,21 @@ def panels(procedure: Procedure, y: Any, result: FitEstimate) -> list[lf.plots.P
         varying = [name for name in names if np.ptp(result.interval(name))]
         found += [partial(_draw_profile, maximum, result, n) for n in varying[:_MAX_PROFILES]]
     return found or [result.plot]
+
+
+def draw_with_series(data: lf.Evaluation, band: Any, target: lf.Target, ax: lf.plots.Axes) -> None:
+    """A forecast after the series that it continues, or a state over its observations."""
+    steps, labels = len(data.y), band.labels.index
+    index = data.labels.index or range(steps)
+    if isinstance(target, lf.Prediction) and data.labels.index is None:
+        ahead = np.array(labels or range(1, len(band.value) + 1))
+        key = "names" if band.value.ndim == 1 else "index"
+        band = attrs.evolve(band, **{key: tuple((steps - 1 + ahead).tolist())})
+    band.plot(ax)
+    if data.y.ndim == 1:
+        lf.plots.values(ax, index, data.y, label="data", series=True)
+        ax.lines[-1].set(color=lf.plots.INK, lw=0.8, zorder=1)
+    lf.plots.finish(ax)
 
 
 def _spans_decades(x: Array) -> bool:

@@ -135,6 +135,10 @@ class ProfileTest:
             return float(2 * ndtr(-abs(math.sqrt(ratio) + shift[0])))
         return formulas.student_p_value(maximum, ratio, len(which))
 
+    def name_of(self, method: str, *key: int) -> str:
+        """The method, once a simulation has shown whether its law depends on the parameters."""
+        return "pivot" if method == "simulation" and key in self._simulation.pivots else method
+
     def pressed(self, points: Array) -> Mask:
         """Which points the set holds back. A deviation at 0, where the slope is 0, is not."""
         space, objective = self.maximum.coordinates, self.maximum.objective

@@ -36,6 +36,9 @@ class Simulation:
     confidence: float
     refits: Refits = attrs.field(init=False)
     count: int = attrs.field(init=False)
+    pivots: set[tuple[int, ...]] = attrs.field(factory=set, init=False)
+    """The quantities whose ratios came out the same at two points, so that their law is exact."""
+    _drawn: dict[Any, tuple[Array, Array]] = attrs.field(factory=dict, init=False)
 
     def __attrs_post_init__(self) -> None:
         objective, dim = self.maximum.objective, self.maximum.coordinates.dim
@@ -51,6 +54,19 @@ class Simulation:
 
     def ratios(self, null: Null, count: int) -> Array:
         """Of ``count`` samples, which are independent of those for any other count."""
+        key = (*null.which.tolist(), *[-1] * (null.quantities.table is not None))
+        point, earlier = self._drawn.get((key, count), (None, None))
+        if earlier is not None and key in self.pivots:
+            return earlier
+        found = self._ratios(null, count)
+        if earlier is None:
+            self._drawn[key, count] = null.point, found
+        elif (np.abs(null.point - point) > self.maximum.objective.widths).any():
+            if np.mean(np.abs(found - earlier) < 0.01 + 0.002 * found) > 0.99 and found.any():
+                self.pivots.add(key)
+        return found
+
+    def _ratios(self, null: Null, count: int) -> Array:
         rng = np.random.default_rng([self.maximum.seed, count])
         objective = self.maximum.objective
 
