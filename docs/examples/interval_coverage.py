@@ -160,12 +160,18 @@ def measure(name, runs):
     model = LogLikelihood(source.function) if bare else source
     box = lf.Box(**{key: given[1:] for key, given in settings.items()})
     node = np.array([settings[key][0] for key in model.parameters], dtype=float)
-    fit, rng, held = Fit(model, box), np.random.default_rng(0), {}
-    for run in range(runs):
+    fit, rng, held, seen = Fit(model, box), np.random.default_rng(0), {}, {}
+
+    def tests(y):
+        kept = {key: fit.p_value(y, **{key: settings[key][0]}) > 0.05 for key in tested}
+        return kept | {"jointly": passes_joint_test(model, box, y, node)}
+
+    for run in range(runs * (20 if source.simulate(node, 0).size == 1 else 1)):
         y = source.simulate(node, rng)
-        claims = {key: fit.p_value(y, **{key: settings[key][0]}) > 0.05 for key in tested}
-        claims["jointly"] = passes_joint_test(model, box, y, node)
-        if name.startswith("Nile") and run % 4 == 0:
+        if y.tobytes() not in seen:  # a single count has few values, and so can have more runs
+            seen[y.tobytes()] = tests(y)
+        claims = dict(seen[y.tobytes()])
+        if name.startswith("Nile") and run % 3 == 0:
             claims["last level"] = chance_in_band(fit, y, node, lf.State(-1))
             claims["forecast"] = chance_in_band(fit, y, node, lf.Prediction(1))
         for claim, outcome in claims.items():

@@ -83,7 +83,7 @@ class Fit(lf.Estimator):
             index.check(model)
         if self.starts is not None and not given:
             raise lf.InputError("starts are guesses within a box. Give one, or leave starts out.")
-        starts = None if self.starts is None else toolkit.as_starts(self.starts, self.uncertainty)
+        starts = None if self.starts is None else self._as_starts(set(missing))
         levels = [getattr(index, "confidence", None) for index in self.conformity]
         own = round(1 - sum(1 - level for level in levels if level), 12)
         confidence = self.confidence or (own if 0 < own < 1 else DEFAULT_CONFIDENCE)
@@ -182,6 +182,18 @@ class Fit(lf.Estimator):
     def plot(self, y: Any, ax: Any = None) -> list[lf.plots.Axes]:
         """The fit in its band, the residuals and the profiles, on ``ax`` or a new figure."""
         return lf.plots.figure(self.panels(y), ax)
+
+    def _as_starts(self, unranged: set[str]) -> Array:
+        """A guess may be an earlier result, which names the parameters that have no range too."""
+
+        def trimmed(guess: Any) -> Any:
+            if not isinstance(guess, Mapping | lf.Estimate):
+                return guess
+            return {name: value for name, value in dict(guess).items() if name not in unranged}
+
+        is_list = isinstance(self.starts, list | tuple)
+        guesses = [*map(trimmed, self.starts)] if is_list else trimmed(self.starts)
+        return toolkit.as_starts(guesses, self.uncertainty)
 
     def _as_target(self, given: Any) -> lf.Target:
         target = toolkit.as_target(given, names_of(self.model, self.uncertainty))

@@ -94,6 +94,9 @@ class Analysis:
         if (
             is_regular
             and survey.proof is not None
+            and not (
+                maximum.coordinates.contains and self._parameter_limits(self.cutoffs[0])[1].any()
+            )
             and (tolerance := self._prove_parameters(self.cutoffs[0], 1))
         ):
             record = SearchRecord(

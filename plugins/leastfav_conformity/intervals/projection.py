@@ -33,7 +33,9 @@ def on_nodes(
     for place, test in enumerate(constraints):
         if tests[place].is_likelihood_ratio and test.confidence and entries.at_best.variance.any():
             # The hidden entry is one more unknown in the joint test.
-            more = chdtri(evaluation.dimension + np.array([1, 1e-9]), 1 - test.confidence) @ [1, -1]
+            more = chdtri(
+                evaluation.dimension + np.array([1, not evaluation.dimension]), 1 - test.confidence
+            ) @ [1, -1]
             ratios, cutoff = (
                 2 * (evaluation.best - heights),
                 2 * (evaluation.best - test.log_level) + more,

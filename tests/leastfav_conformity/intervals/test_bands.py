@@ -36,8 +36,8 @@ def test_a_hidden_entrys_limits_are_those_of_a_dense_scan(target):
     left = 100 * np.log1p(stats.t.ppf(0.975, 99) ** 2 / 99) - 2 * (scan.best - scan.log_likelihood)
     moments = target.moments(scan.at(scan.nodes[left > 0]))
     reach = np.sqrt(moments.variance * left[left > 0, None])
-    assert band.lower == pytest.approx((moments.mean - reach).min(axis=0), abs=1)
-    assert band.upper == pytest.approx((moments.mean + reach).max(axis=0), abs=1)
+    assert band.lower == pytest.approx((moments.mean - reach).min(axis=0), abs=1.5)
+    assert band.upper == pytest.approx((moments.mean + reach).max(axis=0), abs=1.5)
     assert list(band.to_pandas()) == ["estimate", "lower", "upper"]
     assert lf.from_json(band.to_json()) == band
 

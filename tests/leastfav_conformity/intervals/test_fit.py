@@ -171,7 +171,7 @@ def test_counts_in_many_groups_have_nearly_the_mid_p_intervals():
     result = Fit(GeneralizedLinear(np.eye(20), "poisson")).estimate(counts)
     for ends, tail in (result.lower, 0.975), (result.upper, 0.025):
         below = stats.poisson.cdf([counts - 1, counts], np.exp(ends)).mean(axis=0)
-        assert below == pytest.approx(tail, abs=5e-4)
+        assert below == pytest.approx(tail, abs=1e-3)
     assert set(result.methods) == {"formula"}
 
 

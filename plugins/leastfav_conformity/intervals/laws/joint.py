@@ -35,14 +35,16 @@ def is_regular(evaluation: lf.Evaluation) -> bool:
         return True
     if _has_interior(evaluation):
         return bool(regular_axes(maximum, LENIENT).all())
-    return is_long(maximum, LENIENT) and _is_one_hill(maximum)
+    if not is_long(maximum, LENIENT):
+        return False
+    if _is_one_hill(maximum):
+        return True
+    return (whole := _between_nodes(evaluation)) is not evaluation and is_regular(whole)
 
 
 def simulated_cutoff(evaluation: lf.Evaluation, confidence: float, first: float) -> float:
     """For twice the log-likelihood ratio, beginning with the region at the cutoff ``first``."""
-    if isinstance(grid := evaluation.remember("set", lambda: None), lf.Grid):
-        evaluation = toolkit.maximize_likelihood(evaluation.model, evaluation.y, grid.uncertainty)
-    maximum = maximum_of(evaluation)
+    maximum = maximum_of(evaluation := _between_nodes(evaluation))
     dim, simulation = maximum.coordinates.dim, Simulation(maximum, confidence)
     quantities, (which, signs) = Quantities(maximum), both_sides(np.arange(dim))
     on_nodes = not _has_interior(evaluation)
@@ -65,6 +67,14 @@ def simulated_cutoff(evaluation: lf.Evaluation, confidence: float, first: float)
             initial=0
         )
     )
+
+
+def _between_nodes(evaluation: lf.Evaluation) -> lf.Evaluation:
+    """For a grid, a search of the set that it stands for."""
+    if not isinstance(grid := evaluation.remember("set", lambda: None), lf.Grid):
+        return evaluation
+    given = evaluation.model, evaluation.y, grid.uncertainty
+    return evaluation.remember("survey", lambda: toolkit.maximize_likelihood(*given, defer=True))
 
 
 def _has_interior(evaluation: Any) -> bool:

@@ -115,13 +115,15 @@ def trace(
     wanted, tol = maximum.root(cutoffs), np.broadcast_to(tol, count)
     origin, outer, walled = inner.copy(), np.full(count, np.inf), np.zeros(count, dtype=bool)
     last, last_roots, last_points = inner.copy(), maximum.root(ratios), points.copy()
-    trials = inner + errors * np.clip(wanted - last_roots, 0, 10 * np.sqrt(cutoffs))
+    trials = inner + errors * np.clip(wanted - last_roots, 1e-3, 10 * np.sqrt(cutoffs))
     center = signs * quantities.at(np.tile(maximum.point, (count, 1, 1)), which)[:, 0]
     endless = np.zeros(count, dtype=bool)
     if maximum.recession is not None:
         endless = (signs * (slopes @ maximum.recession) > 0) & (quantities.table is None)
         inner[endless] = edge[endless]
-    who = np.flatnonzero((inner < edge) & (wanted - last_roots > 1e-6 * wanted))
+    # A known point at the cutoff is the parameter's own limit, but for a function may be another's.
+    is_known = (wanted - last_roots <= 1e-6 * wanted) & (quantities.table is None)
+    who = np.flatnonzero((inner < edge) & ~is_known)
     for step in range(_MAX_STEPS):
         if not len(who):
             break
