@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Hashable, Iterable, Mapping
+from collections.abc import Mapping
 from typing import Any
 
 import attrs
@@ -16,7 +16,7 @@ from leastfav_conformity.intervals.analysis import Analysis
 from leastfav_conformity.intervals.bands import Procedure
 from leastfav_conformity.intervals.goodness import check_fit
 from leastfav_conformity.intervals.profiling.profiles import Quantities
-from leastfav_conformity.intervals.profiling.ranges import names_of, needs_ranges
+from leastfav_conformity.intervals.profiling.ranges import is_flat, names_of, needs_ranges
 from leastfav_conformity.intervals.results import Band, FitEstimate
 
 _NEEDS_NO_RANGE = toolkit.SuggestsRanges | toolkit.IsConcave | toolkit.HasLeastSquares
@@ -139,7 +139,9 @@ class Fit(lf.Estimator):
             raise toolkit.unknown_name("parameter", name, [*names, "target"])
         tested = np.array([checks.as_number(value, name) for name, value in values.items()])
         with np.errstate(all="ignore"):
-            analysis = Analysis(self._procedure.profile_test(y), self.target, ())
+            analysis = Analysis(self._procedure.profile_test(y), self.target, [])
+            if is_flat(analysis.maximum.evaluation):
+                raise lf.InputError("p_value needs a set with a volume. Eliminate one parameter.")
             columns = analysis.columns if of_target else [*map(names.index, values)]
             if of_target and (analysis.profiles.entries.size > 1 or analysis.profiles.is_hidden):
                 raise lf.InputError(
@@ -152,19 +154,18 @@ class Fit(lf.Estimator):
 
     def estimate_many(
         self,
-        samples: Mapping[Hashable, Any] | Iterable[Any],
+        samples: Any,
         *,
         workers: Any = -1,
         progress: bool = True,
     ) -> toolkit.EstimateTable:
         """One table, with a row for each sample. A sample that fails keeps its error there.
 
+        ``samples`` is a mapping, a sequence, or a data frame with one in each column.
         ``workers`` is a number of processes, -1 for one on each core, a Dask client or "dask".
         """
-        if (frame := checks.as_frame(samples)) is not None or hasattr(samples, "columns"):
-            samples = {
-                name: samples[name] for name in (samples if frame is None else frame).columns
-            }  # type: ignore[index, union-attr]
+        if (columns := checks.labels_of(samples).columns) and hasattr(samples, "columns"):
+            samples = {name: samples[name] for name in columns}
         if not np.iterable(samples) or isinstance(samples, str):
             raise lf.InputError(
                 f"samples must be a mapping or a sequence of samples, not {samples!r}."

@@ -12,7 +12,7 @@ from leastfav_conformity.indices.likelihood import Likelihood
 from leastfav_conformity.intervals import projection
 from leastfav_conformity.intervals.analysis import Analysis, Intervals
 from leastfav_conformity.intervals.laws.inversion import ProfileTest
-from leastfav_conformity.intervals.profiling.ranges import names_of
+from leastfav_conformity.intervals.profiling.ranges import is_flat, names_of
 from leastfav_conformity.intervals.results import METHODS, Band
 from leastfav_conformity.intervals.sample import find_maximum
 
@@ -33,11 +33,12 @@ class Procedure:
     @property
     def where(self) -> Any:
         """A grid stands for its set, about which its nodes alone could claim nothing."""
-        return (
-            self.uncertainty.uncertainty
-            if isinstance(self.uncertainty, lf.Grid)
-            else self.uncertainty
-        )
+        given = self.uncertainty
+        given = given.uncertainty if isinstance(given, lf.Grid) else given
+        is_whole = isinstance(given, lf.Box) and len(given.parameters) == len(self.model.parameters)
+        if is_whole and (given.lower == given.upper).all():
+            return lf.FiniteSet(given.lower[None], given.parameters)
+        return given
 
     def profile_test(self, y: Any) -> ProfileTest:
         likelihood, others = self._split(self._tests(self.level))
@@ -47,25 +48,19 @@ class Procedure:
         return ProfileTest(maximum, getattr(likelihood, "confidence", self.level), calibration)
 
     def intervals(self, y: Any, target: lf.Target) -> Intervals:
-        from scipy.special import chdtri
-
         likelihood, others = self._split(tests := self._tests(self.level))
-        score = 0.0
-        if likelihood is None and not isinstance(target, toolkit.Quantity):
-            # With no likelihood to share it with, a hidden entry takes half of the error.
-            others = tests = attrs.evolve(self, shared=True)._tests((1 + self.level) / 2)
-            score = float(chdtri(1, (1 - self.level) / 2))
         with np.errstate(all="ignore"):
             if isinstance(self.where, lf.FiniteSet):
                 evaluation = lf.Evaluation.on(self.model, y, self.where, by="An interval")
-                return projection.on_nodes(evaluation, tests, target, score)
-            order = [self.model.parameters.index(name) for name in names_of(self.model, self.where)]
+                joint = (tests, 0.0) if likelihood else self._joint_tests(target)
+                return projection.on_nodes(evaluation, target, *joint)
+            order = [*map(self.model.parameters.index, names_of(self.model, self.where))]
             analysis = Analysis(self.profile_test(y), target, order)
-            if others or likelihood is None:
-                return projection.with_indices(
-                    analysis, others, score, has_likelihood=likelihood is not None
-                )
-            return analysis.intervals()
+            if likelihood is None or is_flat(analysis.maximum.evaluation):
+                return projection.with_indices(analysis, *self._joint_tests(target))
+            return (
+                projection.with_indices(analysis, others, None) if others else analysis.intervals()
+            )
 
     def fields(self, found: Intervals, target: lf.Target) -> dict[str, Any]:
         """Those of a `Band`."""
@@ -94,6 +89,15 @@ class Procedure:
         count = sum(index.at_confidence(level) is not None for index in self.indices)
         own = level if count < 2 else 1 - (1 - level) / count
         return [index.at_confidence(own) or index for index in self.indices]
+
+    def _joint_tests(self, target: lf.Target) -> tuple[list[lf.ConformityIndex], float]:
+        """The tests, and the squared normal score of a hidden entry, which takes half the error."""
+        from scipy.special import chdtri
+
+        if isinstance(target, toolkit.Quantity):
+            return self._tests(self.level), 0.0
+        tests = attrs.evolve(self, shared=True)._tests((1 + self.level) / 2)
+        return tests, float(chdtri(1, (1 - self.level) / 2))
 
     @staticmethod
     def _split(tests: Sequence[lf.ConformityIndex]) -> tuple[Any, list[Any]]:

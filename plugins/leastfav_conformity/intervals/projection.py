@@ -18,7 +18,7 @@ from leastfav_conformity.refutation import require_plausible
 
 
 def on_nodes(
-    evaluation: lf.Evaluation, tests: Sequence[lf.ConformityIndex], target: lf.Target, score: float
+    evaluation: lf.Evaluation, target: lf.Target, tests: Sequence[lf.ConformityIndex], score: float
 ) -> Intervals:
     """``score`` is a hidden entry's squared normal score, if no likelihood is tested."""
     from scipy.special import chdtri
@@ -58,13 +58,14 @@ def on_nodes(
 
 
 def with_indices(
-    analysis: Analysis, others: Sequence[lf.ConformityIndex], score: float, *, has_likelihood: bool
+    analysis: Analysis, others: Sequence[lf.ConformityIndex], score: float | None
 ) -> Intervals:
-    """The profile test, if it is wanted, at its widest cutoff, and the other tests beside it."""
+    """With no ``score`` for hidden entries, the profile test at its widest cutoff joins them."""
     survey: Any = analysis.maximum.evaluation
     _pointwise(others, survey)
-    tests, cutoff, methods, top = list(others), score, ("projection",), None
-    if has_likelihood:
+    methods: tuple[str, ...] = ("projection",)
+    tests, cutoff, top = list(others), score or 0.0, None
+    if score is None:
         cutoff, methods, top = float(analysis.cutoffs[1].max()), analysis.methods, analysis.level(0)
         tests.append(Likelihood(log_level=analysis.level(cutoff), pointwise=True))
     entries, target = analysis.profiles.entries, analysis.target
@@ -73,7 +74,7 @@ def with_indices(
     sides = slice(entries.size), slice(-entries.size, None)
     ends = np.array([found.lower[sides[0]], found.upper[sides[1]]])
     on_edge = np.array([found.lower_on_edge[sides[0]], found.upper_on_edge[sides[1]]])
-    if has_likelihood:  # each limit has a cutoff of its own, which may be the narrower
+    if score is None:  # each limit has a cutoff of its own, which may be the narrower
         own, own_on_edge = analysis.target_limits()
         inner = (own - ends) * [[1], [-1]] > 0
         ends, on_edge = np.where(inner, own, ends), np.where(inner, own_on_edge, on_edge)

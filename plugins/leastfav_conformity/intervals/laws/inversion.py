@@ -21,6 +21,7 @@ from leastfav_conformity.intervals.profiling.profiles import (
     Quantities,
     both_sides,
     fits_at,
+    spaced,
     trace,
 )
 from leastfav_conformity.intervals.profiling.refits import Null
@@ -93,7 +94,7 @@ class ProfileTest:
             return "exact"
         if self.calibration == "formula" or profiles.is_hidden:
             return "formula"
-        which, scale = _spaced(profiles.entries.size, _MAX_SIMULATED), self.maximum.scale_axis
+        which, scale = spaced(profiles.entries.size, _MAX_SIMULATED), self.maximum.scale_axis
         holds = profiles.quantities.hold(which[:, None], 0.0 * which[:, None])
         if scale is not None and holds.fixed[:, scale].any():  # Student's law is for the mean
             return self._fallback
@@ -108,7 +109,7 @@ class ProfileTest:
             return simulated_cutoffs(profiles, self._simulation, self.cutoff)
         if profiles.is_hidden or (method == "formula" and size > _MAX_CORRECTED):
             return np.full((2, size), self.cutoff)
-        which = _spaced(size, _MAX_SIMULATED if method == "simulation" else _MAX_CORRECTED)
+        which = spaced(size, _MAX_SIMULATED if method == "simulation" else _MAX_CORRECTED)
         cutoffs, places = self._cutoffs(profiles.quantities, which, method), np.arange(size)
         before, after = np.searchsorted(which, places, "right") - 1, np.searchsorted(which, places)
         return np.maximum(cutoffs[:, before], cutoffs[:, after])
@@ -135,9 +136,11 @@ class ProfileTest:
             return float(2 * ndtr(-abs(math.sqrt(ratio) + shift[0])))
         return formulas.student_p_value(maximum, ratio, len(which))
 
-    def name_of(self, method: str, *key: int) -> str:
-        """The method, once a simulation has shown whether its law depends on the parameters."""
-        return "pivot" if method == "simulation" and key in self._simulation.pivots else method
+    def named(self, methods: tuple[str, ...]) -> tuple[str, ...]:
+        """The methods, once simulation has shown whether its laws depend on the parameters."""
+        if 0 < methods.count("simulation") <= len(self._simulation.pivots):
+            return tuple("pivot" if name == "simulation" else name for name in methods)
+        return methods
 
     def pressed(self, points: Array) -> Mask:
         """Which points the set holds back. A deviation at 0, where the slope is 0, is not."""
@@ -178,7 +181,8 @@ class ProfileTest:
         if len(self.maximum.evaluation.nodes) == 1:
             raise lf.MissingAbilityError(
                 "No formula holds for this sample, and with no search there is no finite-sample "
-                "bound. Give the model a simulator, or pass Likelihood(calibration='formula')."
+                "bound. Give the model a simulator, keep confidence to 0.9995, or pass "
+                "conformity=Likelihood(calibration='formula')."
             )
         return self.maximum.evaluation.log_evidence("uniform")
 
@@ -260,10 +264,6 @@ class ProfileTest:
             if other.values[0] > value:
                 null, value = null._replace(point=other.points[0]), other.values[0]
         return null, max(2 * (maximum.value - float(value)), 0.0)
-
-
-def _spaced(size: int, most: int) -> Indices:
-    return np.unique(np.linspace(0, size - 1, min(size, most)).round().astype(int))
 
 
 def _markov_with_score(cutoff: float) -> float:

@@ -4,7 +4,6 @@ A single cutoff must serve the whole region, so it is the largest of those at th
 """
 
 import itertools
-from typing import Any
 
 import attrs
 import numpy as np
@@ -16,6 +15,7 @@ from leastfav_conformity.intervals.laws.simulation import Simulation, settle
 from leastfav_conformity.intervals.profiling.maximum import FAR, Maximum, of_nodes, of_survey
 from leastfav_conformity.intervals.profiling.objectives import in_chunks
 from leastfav_conformity.intervals.profiling.profiles import Quantities, both_sides, trace
+from leastfav_conformity.intervals.profiling.ranges import is_flat
 from leastfav_conformity.intervals.profiling.refits import Null
 from leastfav_conformity.solver.cuts import Indices
 
@@ -37,7 +37,7 @@ def is_regular(evaluation: lf.Evaluation) -> bool:
         return bool(regular_axes(maximum, LENIENT).all())
     if not is_long(maximum, LENIENT):
         return False
-    if _is_one_hill(maximum):
+    if is_flat(evaluation) or _is_one_hill(maximum):
         return True
     return (whole := _between_nodes(evaluation)) is not evaluation and is_regular(whole)
 
@@ -77,12 +77,9 @@ def _between_nodes(evaluation: lf.Evaluation) -> lf.Evaluation:
     return evaluation.remember("survey", lambda: toolkit.maximize_likelihood(*given, defer=True))
 
 
-def _has_interior(evaluation: Any) -> bool:
-    """Whether its set has a volume, within which the model may be asked about any point."""
-    return (
-        isinstance(evaluation, toolkit.Survey)
-        and evaluation.dimension == evaluation.cube.free.sum()
-    )
+def _has_interior(evaluation: lf.Evaluation) -> bool:
+    """Whether the model may be asked about any point near the nodes."""
+    return isinstance(evaluation, toolkit.Survey) and not is_flat(evaluation)
 
 
 def _is_one_hill(maximum: Maximum) -> bool:

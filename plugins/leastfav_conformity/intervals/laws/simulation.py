@@ -20,6 +20,7 @@ _FIRST, _MOST = 199, 9999
 _TIE = 2e-3  # the accuracy of the refits
 _NEAR = 0.15  # a cutoff that moves its limit so little would hardly change there
 _MAX_ROUNDS = 12
+_THINNING = 5
 
 
 def sample_count(confidence: float, cost: float) -> int:
@@ -61,9 +62,9 @@ class Simulation:
         found = self._ratios(null, count)
         if earlier is None:
             self._drawn[key, count] = null.point, found
-        elif (np.abs(null.point - point) > self.maximum.objective.widths).any():
-            if np.mean(np.abs(found - earlier) < 0.01 + 0.002 * found) > 0.99 and found.any():
-                self.pivots.add(key)
+        elif np.mean(np.abs(found - earlier) < 0.01 + 0.002 * found) > 0.99 and found.any():
+            is_elsewhere = (np.abs(null.point - point) > self.maximum.objective.widths).any()
+            self.pivots |= {key} if is_elsewhere else set()
         return found
 
     def _ratios(self, null: Null, count: int) -> Array:
@@ -74,6 +75,8 @@ class Simulation:
             size = len(range(count)[rows])
             if isinstance(objective, Squares):
                 samples = objective.with_noise(null.point, _stratified(null, size, rng))
+            elif count > _FIRST and len(null.which) == 1 and self.maximum.is_smooth:
+                samples = _thinned(null, size, rng)
             else:
                 samples = objective.draw(null.point, size, rng)
             repeats: Any = slice(None)
@@ -161,6 +164,24 @@ def settle(
         if not len(who):
             break
     return cutoffs
+
+
+def _thinned(null: Null, count: int, rng: np.random.Generator) -> Array:
+    """Every few samples in the order of their scores, which cost little and foretell the ratio.
+
+    Each is still a draw from the hypothesis, but together they have the tails of a larger number.
+    """
+    maximum, point = null.quantities.maximum, null.point[None]
+    objective, slope = maximum.objective, null.quantities.slopes(point, null.which)[1][0]
+    local = objective.derivatives(point, np.zeros(1, dtype=int), np.ones(point.shape, bool))[2][0]
+    is_peaked = np.isfinite(local).all() and np.linalg.eigvalsh(local).min() > 0
+    way = np.linalg.solve(local, slope) if is_peaked else maximum.covariance @ slope
+    step = np.nan_to_num(0.1 * way / np.sqrt(way @ slope), posinf=0, neginf=0)
+    samples = objective.draw(null.point, _THINNING * count, rng)
+    beside = maximum.coordinates.clip(null.point + np.array([[step, -step]]))
+    values = attrs.evolve(objective, samples=samples).values(beside, np.arange(len(samples)))
+    chosen = np.argsort(values[:, 0] - values[:, 1])[rng.integers(_THINNING) :: _THINNING]
+    return np.asarray(samples[np.sort(chosen)])
 
 
 def _stratified(null: Null, count: int, rng: np.random.Generator) -> Array:

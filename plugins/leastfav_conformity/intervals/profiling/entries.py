@@ -22,7 +22,7 @@ from leastfav_conformity.solver.cuts import Indices
 _CELLS = 2**20
 _WAVE = 32
 _SETTLED = 2e-3  # of a band's width
-_SCORES = np.linspace(-8, 8, 129)
+SCORES = np.linspace(-8, 8, 129)
 
 
 @attrs.frozen(eq=False, slots=False)
@@ -57,7 +57,7 @@ class Entries:
         """The conditional quantiles, in standard deviations, at the given normal scores."""
         if self.at_best.interval is toolkit.normal_interval:
             return scores
-        return np.asarray(np.interp(scores, _SCORES, self._quantiles))
+        return np.asarray(np.interp(scores, SCORES, self._quantiles))
 
     def envelope(self, nodes: Array, ratios: Array, cutoffs: Array) -> tuple[Array, Indices]:
         """The lower and the upper limits (2, size) over these nodes, and the node of each."""
@@ -79,8 +79,8 @@ class Entries:
     def _quantiles(self) -> Array:
         from scipy.special import erf
 
-        shares = erf(np.abs(_SCORES) / np.sqrt(2)).clip(1e-9)
-        pairs = zip(_SCORES, shares, strict=True)
+        shares = erf(np.abs(SCORES) / np.sqrt(2)).clip(1e-9)
+        pairs = zip(SCORES, shares, strict=True)
         return np.array([self.at_best.interval(share)[int(z > 0)] for z, share in pairs])
 
 
@@ -101,20 +101,19 @@ class TargetProfiles:
         maximum = _with_score(self.maximum) if self.is_hidden else self.maximum
         return Quantities(maximum, self._table, self.entries.size)
 
-    def limits(self, cutoffs: Array) -> tuple[Array, Array, Mask]:
-        """For cutoffs (2, size): the limits, their points, and where a profile met a wall.
+    def limits(self, cutoffs: Array) -> tuple[Array, Array, Indices, Mask]:
+        """For cutoffs (2, size): the limits, some points, which is whose, and which met an edge.
 
         Neighbouring entries share their extreme points, so waves of entries are traced until one
         gains nothing on the envelope of the points already known.
         """
         entries, maximum, dim = self.entries, self.maximum, self.maximum.coordinates.dim
         wave = int(np.clip(entries.stride // 8, 2, _WAVE))
+        # The ends first, and then in the golden ratio's order, so that each wave is evenly spread.
+        places = np.arange(entries.size)
         waiting = np.argsort(
-            np.arange(entries.size) * 0.618034 % 1
-            if entries.size > wave
-            else np.arange(entries.size)
+            np.where(places == places[-1], 0, places * 0.618034 % 1), kind="stable"
         )
-        waiting = np.array([*dict.fromkeys([0, entries.size - 1, *waiting[: 4096 * wave]])])
         nodes = maximum.coordinates.nodes
         ends, where = entries.envelope(nodes(maximum.points), maximum.ratios, cutoffs)
         points, walled = maximum.points, np.zeros(ends.shape, dtype=bool)

@@ -88,6 +88,11 @@ def both_sides(which: Indices) -> tuple[Indices, Array]:
     return np.tile(which, 2), np.repeat([-1.0, 1.0], len(which))
 
 
+def spaced(size: int, most: int) -> Indices:
+    """At ``most`` so many of ``size`` places, evenly spread."""
+    return np.unique(np.linspace(0, size - 1, min(size, most)).round().astype(int))
+
+
 def trace(
     quantities: Quantities,
     which: Indices,

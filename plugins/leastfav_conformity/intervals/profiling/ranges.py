@@ -24,6 +24,11 @@ def is_plain(uncertainty: Any) -> bool:
     return uncertainty is None or toolkit.bounds_of(uncertainty) is uncertainty
 
 
+def is_flat(evaluation: lf.Evaluation) -> bool:
+    """Whether it is the search of a set with no volume, such as a simplex."""
+    return isinstance(evaluation, toolkit.Survey) and evaluation.cube.ties is not None
+
+
 def completed(uncertainty: Any, evaluation: lf.Evaluation) -> Any:
     """The set, with the model's own ranges for the parameters that it lacks."""
     model, given = evaluation.model, ranges_of(uncertainty)
