@@ -27,6 +27,7 @@ nav:
   - Choosing a method: index.md
   - guarantees.md
   - Methods:
+      - fit.md
       - conformity.md
       - proof.md
       - shrinkage.md
@@ -37,6 +38,10 @@ nav:
       - robust-filter.md
       - models.md
       - baselines.md
+  - Worked examples:
+      - dose-response.md
+      - lifetimes.md
+      - forecast.md
   - Using it:
       - composing.md
       - problem-files.md

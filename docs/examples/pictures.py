@@ -28,8 +28,9 @@ if __name__ == "__main__":
     plt.rcParams.update({"figure.constrained_layout.wspace": 0.08})
     lf.default_registry().find("nile", demo=True).factory().plot()
     keep("images/nile.png")
-    for page in ("plots.md", "signals.md"):
+    for page in ("plots.md", "signals.md", "fit.md", "forecast.md"):
         text, namespace = (DOCS / page).read_text(encoding="utf-8"), {}
-        for code, name in re.findall(r"```python\n([^`]*)```\n\n!\[.*\]\((.*)\)", text):
+        for code, name in re.findall(r"```python\n([^`]*)```\n(?:\n!\[.*\]\((.*)\))?", text):
             exec(code, namespace)
-            keep(name)
+            if name:
+                keep(name)

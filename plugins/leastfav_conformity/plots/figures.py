@@ -14,6 +14,7 @@ import leastfav as lf
 from leastfav import Array, toolkit
 from leastfav_conformity.indices import edf
 from leastfav_conformity.intervals.results import Band
+from leastfav_conformity.plots.fits import with_series
 from leastfav_conformity.plots.surface import DEPTH, Surface, surface
 from leastfav_conformity.results import ConformityEstimate, KeptRegion, LeastFavorable
 
@@ -137,7 +138,7 @@ def explanations(
     if result.limits() is None:
         with suppress(lf.InputError):  # the band's own tests may reject what the estimator's keep
             shaded = attrs.evolve(estimator.band(y), value=result.value)
-    panels: list[lf.plots.Panel] = [shaded.plot]
+    panels = [with_series(estimator.model, y, shaded, estimator.target)]
     if _varying(estimator.uncertainty):
         panels.append(partial(plot_prior, estimator, y, result=result))
     if any(isinstance(index, edf.EDF) for index in estimator.conformity):

@@ -26,9 +26,7 @@ def panels(
     model = procedure.model
     best = lf.Evaluation(model, y, [[result.best_fit[name] for name in model.parameters]])
     names = [name for name in result.names or () if name in model.parameters]
-    found: list[lf.plots.Panel] = [] if names else [result.plot]
-    if model.is_series and isinstance(target, lf.State | lf.Prediction):
-        found = [partial(draw_with_series, best, result, target)]
+    found = [] if names else [with_series(model, y, result, target)]
     x, scores = abscissae(best), normal_scores(best)
     if x is not None and isinstance(model, lf.Predicts) and best.y.ndim == 1 and np.ptp(x):
         with suppress(lf.InputError):  # as for a model that cannot predict between its x
@@ -46,19 +44,26 @@ def panels(
     return found or [result.plot]
 
 
-def draw_with_series(data: lf.Evaluation, band: Any, target: lf.Target, ax: lf.plots.Axes) -> None:
-    """A forecast after the series that it continues, or a state over its observations."""
-    steps, labels = len(data.y), band.labels.index
-    index = data.labels.index or range(steps)
-    if isinstance(target, lf.Prediction) and data.labels.index is None:
-        ahead = np.array(labels or range(1, len(band.value) + 1))
-        key = "names" if band.value.ndim == 1 else "index"
-        band = attrs.evolve(band, **{key: tuple((steps - 1 + ahead).tolist())})
-    band.plot(ax)
-    if data.y.ndim == 1:
-        lf.plots.values(ax, index, data.y, label="data", series=True)
-        ax.lines[-1].set(color=lf.plots.INK, lw=0.8, zorder=1)
-    lf.plots.finish(ax)
+def with_series(model: Any, y: Any, result: lf.Estimate, target: lf.Target) -> lf.plots.Panel:
+    """The result's own plot; a forecast is drawn after the series that it continues."""
+    if not (model.is_series and isinstance(target, lf.Prediction)):
+        return result.plot
+    series, index = lf.checks.as_floats(y, "y"), lf.checks.labels_of(y).index
+    if index is None:
+        ahead = np.array(result.labels.index or range(1, len(result.value) + 1))
+        labels: Any = {
+            "index" if result.value.ndim > 1 else "names": (len(series) - 1 + ahead).tolist()
+        }
+        result, index = attrs.evolve(result, **labels), range(len(series))
+
+    def draw(ax: lf.plots.Axes) -> None:
+        result.plot(ax)
+        for column in series.reshape(len(series), -1).T[:6]:
+            lf.plots.values(ax, index, column, label="data", series=True)
+            ax.lines[-1].set(color=lf.plots.INK, lw=0.8, zorder=1)
+        lf.plots.finish(ax)
+
+    return draw
 
 
 def _spans_decades(x: Array) -> bool:

@@ -28,7 +28,7 @@ class Standard:
     curvature: float
     """The share of the ratio's variance, at the 95% limits, that the score does not explain."""
     skewness: float
-    """For counts: by what share the two limits may differ from their mean distance."""
+    """For counts: by what share a limit may miss the distance that the peak's curvature gives."""
 
 
 STRICT, LENIENT = Standard(25, 20, 0.08, 0.07), Standard(10, 10, 0.4, 0.25)
@@ -64,8 +64,9 @@ def regular_axes(maximum: Maximum, standard: Standard) -> Mask:
         maximum
     )
     if regular and not (isinstance(objective, Squares) or is_parabola):
-        is_even = _has_few_counts(maximum, standard) is None
-        is_even |= np.abs(stretch[near] - 1).max() <= standard.skewness
+        # Heavy censoring, too, leaves less information than the number of observations suggests.
+        is_counts = _has_few_counts(maximum, standard) is not None
+        is_even = np.abs(stretch[near] - 1).max() <= standard.skewness * (1 if is_counts else 2.5)
         regular = is_even and is_long(maximum, standard)
     if regular and objective.can_simulate:
         regular = _curvature(maximum, limits.points[near]) <= standard.curvature
