@@ -32,10 +32,12 @@ class Intervals(NamedTuple):
     on_edge: Mask
     errors: Array
     methods: tuple[str, ...]
-    pieces: Array | None
+    pieces: Array | None = None
     """(regions, 2, size), if there are several regions."""
-    regions: tuple[KeptRegion, ...]
-    search: SearchRecord | None
+    regions: tuple[KeptRegion, ...] = ()
+    search: SearchRecord | None = None
+    tests: Sequence[lf.Constraint] = ()
+    """The joint tests that the values pass, beside or in place of the profile's."""
 
 
 @attrs.frozen(eq=False, slots=False)

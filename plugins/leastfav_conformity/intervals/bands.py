@@ -107,13 +107,19 @@ class Procedure:
 
     def _guarantee(self, found: Intervals) -> lf.Guarantee:
         methods = [name for name in dict.fromkeys(found.methods) if name != "fixed"] or ["exact"]
-        exact = set(methods) <= {"exact", "markov"}
+        exact = {*methods} <= {"exact", "markov", "projection"} and all(
+            t.exact for t in found.tests
+        )
+        scope = f"by {' and '.join(METHODS[name] for name in methods)}"
+        if tests := " and ".join(str(test.description) for test in found.tests):
+            lead = "as it spans" if methods == ["projection"] else f"{scope}, among"
+            scope = f"{lead} the values that pass {tests}"
         basis: Any = "certified" if exact else "asymptotic"
         place = "a node" if found.search is None else "in the box"
         return lf.Guarantee(
             kind="coverage",
             bound=self.level,
-            scope=f"by {' and '.join(METHODS[name] for name in methods)}",
+            scope=scope,
             assumptions=(
                 "the model holds",
                 *[f"the true value is {place}"] * (self.where is not None),

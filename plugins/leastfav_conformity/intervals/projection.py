@@ -33,28 +33,15 @@ def on_nodes(
     for place, test in enumerate(constraints):
         if tests[place].is_likelihood_ratio and test.confidence and entries.at_best.variance.any():
             # The hidden entry is one more unknown in the joint test.
-            more = chdtri(
-                evaluation.dimension + np.array([1, not evaluation.dimension]), 1 - test.confidence
-            ) @ [1, -1]
-            ratios, cutoff = (
-                2 * (evaluation.best - heights),
-                2 * (evaluation.best - test.log_level) + more,
-            )
+            dim, error = evaluation.dimension, 1 - test.confidence
+            cutoff = 2 * (evaluation.best - test.log_level)
+            cutoff += chdtri(dim + 1, error) - chdtri(max(dim, 1), error)
+            ratios = 2 * (evaluation.best - heights)
             kept = np.all([heights > -np.inf, *masks[:place], *masks[place + 1 :]], axis=0)
     cutoffs = np.full((2, entries.size), cutoff)
     ends = entries.envelope(evaluation.nodes[kept], ratios[kept], cutoffs)[0]
-    unknown = np.full(entries.size, np.nan)
-    return Intervals(
-        best,
-        entries.at_best.mean.ravel(),
-        ends,
-        ends != ends,
-        unknown,
-        ("projection",),
-        None,
-        (),
-        None,
-    )
+    value, on_edge = entries.at_best.mean.ravel(), np.zeros(ends.shape, dtype=bool)
+    return Intervals(best, value, ends, on_edge, np.nan * value, ("projection",), tests=constraints)
 
 
 def with_indices(
@@ -62,7 +49,7 @@ def with_indices(
 ) -> Intervals:
     """With no ``score`` for hidden entries, the profile test at its widest cutoff joins them."""
     survey: Any = analysis.maximum.evaluation
-    _pointwise(others, survey)
+    constraints = _pointwise(others, survey)
     methods: tuple[str, ...] = ("projection",)
     tests, cutoff, top = list(others), score or 0.0, None
     if score is None:
@@ -82,7 +69,16 @@ def with_indices(
     value, errors = target.moments(best).mean.ravel(), analysis.profiles.standard_errors()
     pieces = None if hidden else found.pieces
     return Intervals(
-        best, value, ends, on_edge, errors, methods, pieces, found.regions, found.record
+        best,
+        value,
+        ends,
+        on_edge,
+        errors,
+        methods,
+        pieces,
+        found.regions,
+        found.record,
+        constraints,
     )
 
 

@@ -124,8 +124,7 @@ class FitEstimate(Band):
     def interval(self, name: Hashable = 0) -> list[tuple[float, float]]:
         """The pieces of one entry's interval, from left to right. Most have one."""
         place = lf.plots.position(name, self.names or range(self.value.size))
-        whole = [[self.lower.flat[place], self.upper.flat[place]]]
-        return [(float(low), float(high)) for low, high in self.pieces.get(place, whole)]
+        return [(float(low), float(high)) for low, high in self._pieces_at(place)]
 
     def columns(self) -> Mapping[str, Array]:
         columns = {**super().columns(), "standard_error": self.standard_error}
@@ -142,7 +141,7 @@ class FitEstimate(Band):
         mixed = len(set(self.methods)) > 1
         rows = [
             [name, *self._words(place), *self.methods[place : place + mixed]]
-            for place, name in enumerate(self.names or range(self.value.size))
+            for place, name in enumerate(self._row_names)
         ]
         headers = ["", "best fit", f"{percent(self.level)} interval", *["method"] * mixed]
         return [toolkit.Table(rows, headers)]
@@ -168,15 +167,13 @@ class FitEstimate(Band):
         self, ax: lf.plots.Axes | None = None, *, column: Hashable | None = None, series: int = 0
     ) -> lf.plots.Axes:
         """Each parameter's interval on a scale of its own; a curve or a series in its band."""
-        named = all(
-            isinstance(name, str) for name in self.names or [""] * (self.value.size == 1) or [0]
-        )
+        named = all(isinstance(name, str) for name in self._row_names)
         if column is not None or not (named and self._is_short and self.value.size <= 30):
             return super().plot(ax, column=column, series=series)
         ax = lf.plots.axes(ax)
         for row in range(self.value.size):
             self._draw_row(ax, row)
-        names = self.names or ["target"]
+        names = self._row_names
         ax.set_yticks(range(len(names)), [lf.plots.plain(name, 24) for name in names])
         ax.set(xlim=(-0.2, 1.2), ylim=(len(names) - 0.3, -0.7), xticks=[])
         ax.spines[["left", "bottom"]].set_visible(False)
@@ -184,6 +181,10 @@ class FitEstimate(Band):
 
     def panels(self, estimator: Any = None, y: Any = None) -> list[lf.plots.Panel]:
         return [self.plot] if estimator is None or y is None else estimator.panels(y, self)
+
+    @property
+    def _row_names(self) -> Sequence[Hashable]:
+        return self.names or (["target"] if self.value.size == 1 else range(self.value.size))
 
     @property
     def _is_short(self) -> bool:
@@ -194,7 +195,7 @@ class FitEstimate(Band):
 
     def _ends(self, place: int) -> tuple[str, list[list[str]]]:
         """The best fit and each piece's ends, to three digits of the narrowest, rounded outward."""
-        pieces, value = np.array(self.interval_at(place)), self.value.flat[place]
+        pieces, value = np.array(self._pieces_at(place)), self.value.flat[place]
         with np.errstate(invalid="ignore"):
             gaps = np.abs([*np.ptp(pieces, axis=1), *(pieces.ravel() - value)])
         gaps = gaps[(gaps > 0) & (gaps < np.inf)]
@@ -208,7 +209,7 @@ class FitEstimate(Band):
         ends[-1][1] += " (box)" * (self.box_decides.flat[place] in ("upper", "both"))
         return _rounded(value, width, round), ends
 
-    def interval_at(self, place: int) -> Sequence[Sequence[float]]:
+    def _pieces_at(self, place: int) -> Any:
         return self.pieces.get(place, [[self.lower.flat[place], self.upper.flat[place]]])
 
     def _words(self, place: int) -> tuple[str, str]:
@@ -216,7 +217,7 @@ class FitEstimate(Band):
         return value, ", or ".join(map(" to ".join, ends))
 
     def _draw_row(self, ax: lf.plots.Axes, row: int) -> None:
-        pieces, (value, ends) = np.array(self.interval_at(row)), self._ends(row)
+        pieces, (value, ends) = np.array(self._pieces_at(row)), self._ends(row)
         finite = [x for x in (*pieces.ravel(), self.value[row]) if np.isfinite(x)] or [0]
         low, span = min(finite), np.ptp(finite)
 
