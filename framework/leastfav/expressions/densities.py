@@ -168,9 +168,9 @@ def log_formula(family: Any, method: str) -> Callable[..., Any] | None:
     which = _METHODS[method.removeprefix("log")]
     start, *formulas = (*_FAMILIES.get(family.name, ()), None, None, None, None)[:4]
     own, other = formulas[which], formulas[-which] if which else None
-    standard = type(getattr(stats, family.name, None))
+    standard: Any = getattr(stats, family.name, None)
     known: Any = own or other
-    if standard is not type(family) or not known:
+    if standard.__class__ is not family.__class__ or not known:
         return None
 
     def formula(x: Any, *args: Any) -> Any:

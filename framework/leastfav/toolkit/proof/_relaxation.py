@@ -137,7 +137,7 @@ def _certify(
             columns[TO, j] = min(columns[TO, j], end)
         elif gradient < 0:
             columns[FROM, j] = max(columns[FROM, j], -end)
-    return bound
+    return float(bound)
 
 
 @compiled
@@ -214,6 +214,7 @@ def _linearize(rows: Any, share: float, first: bool) -> None:
                 unused = 1 - min(u / (weight * slope), 0.9) if slope != 0 else 0.0
                 curvature = unused * slope / v if lo < 1 and hi > -1 and slope * v > 0 else 0.0
         rows[POINT, i] = v
+        error = max(error, 1e-6 * rows[REACH, i])  # an exact row would swamp the others in rounding
         softening = weight / (1 + weight * curvature * error * error / (abs(u) * error + share))
         if softening > 0:
             rows[CURVATURE, i] = softening * curvature

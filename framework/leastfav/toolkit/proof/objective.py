@@ -131,7 +131,7 @@ def _once(function: Callable[..., Any]) -> Callable[..., Any]:
 
 
 @_once
-def _fraction(term: Term) -> tuple[Any, Any]:
+def _fraction(term: Term) -> Any:
     """A numerator and a denominator."""
     if term.op is Op.POWER and term.detail == -1:
         return _fraction(term.args[0])[::-1]
