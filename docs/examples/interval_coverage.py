@@ -12,10 +12,11 @@ from scipy.special import expit, ndtr, xlog1py, xlogy
 
 import leastfav as lf
 from leastfav_conformity import Fit, Likelihood
-from leastfav_models import LogLikelihood, NonlinearRegression, StateSpace
+from leastfav_models import GeneralizedLinear, LogLikelihood, NonlinearRegression, StateSpace
 
 DOSES = np.repeat([0, 0.94, 1.88, 3.75, 7.5, 15, 30], [6, 3, 3, 3, 3, 3, 3])
 X = np.linspace(-2, 2, 15)
+DESIGN = np.c_[np.ones(32), np.random.default_rng(0).normal(size=(32, 2)), np.arange(32) % 2]
 
 
 def dose_response(x, bottom, top, ec50, hill):
@@ -116,6 +117,11 @@ DESIGNS = {
         ),
         {"a": (-2, -20, 20), "slope": (1, -20, 20)},
         ["slope"],
+    ),
+    "Logistic, 4 coefficients, 32 points": (
+        GeneralizedLinear(DESIGN, "binomial"),
+        {f"b{j}": (true, -30, 30) for j, true in enumerate([-1, 1.3, 0.4, 2])},
+        ["b1", "b3"],
     ),
     "Normal mixture, 30 points": (
         LogLikelihood(

@@ -19,6 +19,7 @@ from leastfav_conformity.intervals.profiling.profiles import Quantities
 from leastfav_conformity.intervals.profiling.ranges import is_flat, names_of, needs_ranges
 from leastfav_conformity.intervals.results import Band, FitEstimate
 
+_WORTH_PROCESSES = 16  # fewer fits are done before other processes have started
 _NEEDS_NO_RANGE = toolkit.SuggestsRanges | toolkit.IsConcave | toolkit.HasLeastSquares
 
 
@@ -172,6 +173,8 @@ class Fit(lf.Estimator):
             )
         pairs = samples.items() if hasattr(samples, "items") else enumerate(samples)
         jobs = {group: (self, sample) for group, sample in pairs}
+        if isinstance(workers, int) and workers == -1 and len(jobs) < _WORTH_PROCESSES:
+            workers = 1
         return toolkit.estimate_many(jobs, workers=workers, progress=progress)
 
     def panels(self, y: Any, result: FitEstimate | None = None) -> list[lf.plots.Panel]:

@@ -26,9 +26,8 @@ def find_maximum(
     evaluation = lf.Evaluation(model, y, [middle])
     form, found = maxima.least_squares(evaluation), None
     if form is not None and form.scale is not None and form.scale not in ranges:
-        _require_residuals(
-            evaluation, len(model.parameters) - 1 - sum(a == b for a, b, *_ in ranges.values())
-        )
+        fixed = sum(low == high for low, high, *_ in ranges.values())
+        _require_residuals(evaluation, len(model.parameters) - 1 - fixed)
     if is_plain(uncertainty) and not must_search:
         if form is not None and form.linear:
             found = maxima.of_linear(evaluation, ranges, form)

@@ -95,7 +95,7 @@ class ProfileTest:
         if self.calibration == "formula" or profiles.is_hidden:
             return "formula"
         which, scale = spaced(profiles.entries.size, _MAX_SIMULATED), self.maximum.scale_axis
-        holds = profiles.quantities.hold(which[:, None], 0.0 * which[:, None])
+        holds = profiles.quantities.hold(which[:, None], np.zeros((len(which), 1)))
         if scale is not None and holds.fixed[:, scale].any():  # Student's law is for the mean
             return self._fallback
         return "formula" if opposed(profiles.quantities, which, self.cutoff) else self._fallback
@@ -202,7 +202,13 @@ class ProfileTest:
             return self._simulation.ratios(Null.at(quantities, which[[row]], point), count)
 
         if method == "simulation":
-            cutoffs = settle(cutoffs, locate, ratios, self.confidence, self._simulation.count)
+            cutoffs = settle(
+                self._simulation.first_guess(cutoffs),
+                locate,
+                ratios,
+                self.confidence,
+                self._simulation.count,
+            )
         if method in ("simulation", "markov") and self.maximum.rivals.size:
             self._traced_globally(quantities, which, signs, cutoffs)
         for _ in range(2 * (method == "formula" and self._is_natural)):

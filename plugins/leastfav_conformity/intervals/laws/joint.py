@@ -61,7 +61,7 @@ def simulated_cutoff(evaluation: lf.Evaluation, confidence: float, first: float)
             return _ratios_on_nodes(maximum, point, count)
         return simulation.ratios(Null.at(quantities, np.arange(dim), point), count)
 
-    guesses = np.full(2 * dim, min(first, 1e3))
+    guesses = np.full(2 * dim, min(simulation.first_guess(first), 1e3))
     return float(
         settle(guesses, locate, ratios, confidence, simulation.count, largest_only=True).max(
             initial=0

@@ -43,7 +43,7 @@ def regular_axes(maximum: Maximum, standard: Standard) -> Mask:
     if not maximum.is_smooth or len(maximum.rivals):
         return np.zeros(dim, dtype=bool)
     axes = np.flatnonzero(np.arange(dim) != maximum.scale_axis)
-    which, signs = (np.tile(part, 2) for part in both_sides(axes))
+    which, signs = np.tile(axes, 4), np.tile(both_sides(axes)[1], 2)
     near = np.arange(len(which)) < 2 * len(axes)
     if not len(which):
         return np.ones(dim, dtype=bool)
@@ -54,16 +54,14 @@ def regular_axes(maximum: Maximum, standard: Standard) -> Mask:
     stretch = _stretch(maximum, which, limits)
     regular = not (stretch > _MAX_STRETCH).any() and not (stretch < 1 / _MAX_STRETCH).any()
     # A point that the search found near the top but beyond those limits lies on another hill.
-    ends, close = (
-        limits.values[~near].reshape(2, -1),
-        maximum.points[maximum.ratios < FAR / 2][:, axes],
-    )
+    ends = limits.values[~near].reshape(2, -1)
+    close = maximum.points[maximum.ratios < FAR / 2][:, axes]
     regular = regular and bool(((ends[0] <= close) & (close <= ends[1])).all())
     # A likelihood that is a parabola all the way is that of Gaussian means, however few the data.
-    is_parabola = (np.abs(stretch - 1) < np.where(near, 2e-3, 0.2)).all() and _is_independent(
-        maximum
-    )
-    if regular and not (isinstance(objective, Squares) or is_parabola):
+    is_parabola = (np.abs(stretch - 1) < np.where(near, 2e-3, 0.2)).all()
+    if regular and not (
+        isinstance(objective, Squares) or (is_parabola and _is_independent(maximum))
+    ):
         # Heavy censoring, too, leaves less information than the number of observations suggests.
         is_counts = _has_few_counts(maximum, standard) is not None
         is_even = np.abs(stretch[near] - 1).max() <= standard.skewness * (1 if is_counts else 2.5)
@@ -92,7 +90,7 @@ def opposed(quantities: Quantities, which: Indices, cutoff: float) -> bool:
     return bool(((products[0, 1] < -0.3 * lengths) | constant).all())
 
 
-def _stretch(maximum: Maximum, which: Array, limits: Limits) -> Array:
+def _stretch(maximum: Maximum, which: Indices, limits: Limits) -> Array:
     """Each limit's distance over what the curvature at the peak foretells, on the better scale."""
     space, best = maximum.coordinates, maximum.point[which]
     foretold = np.sqrt(np.diag(maximum.covariance))[which] * maximum.root(limits.ratios)

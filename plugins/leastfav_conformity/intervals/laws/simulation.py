@@ -47,6 +47,10 @@ class Simulation:
         self.refits = Refits(self.maximum)
         self.count = sample_count(self.confidence, self.maximum.count * each)
 
+    def first_guess(self, formula: Any) -> Any:
+        """Another hill may have a far larger cutoff than this one, so then begin beyond it."""
+        return formula + 7 * (len(self.maximum.rivals) > 0)
+
     def p_value(self, null: Null, ratio: float) -> float:
         ratios = self.ratios(null, _FIRST)
         if not _clearly_passes(ratios, ratio, self.confidence):
@@ -56,7 +60,7 @@ class Simulation:
     def ratios(self, null: Null, count: int) -> Array:
         """Of ``count`` samples, which are independent of those for any other count."""
         key = (*null.which.tolist(), *[-1] * (null.quantities.table is not None))
-        point, earlier = self._drawn.get((key, count), (None, None))
+        point, earlier = self._drawn.get((key, count), (null.point, None))
         if earlier is not None and key in self.pivots:
             return earlier
         found = self._ratios(null, count)
@@ -132,7 +136,9 @@ def settle(
     passed, failed = np.zeros(len(who)), np.full(len(who), np.inf)
     for attempt in range(_MAX_ROUNDS):
         unsettled = []
-        for row, point, observed, on_edge in zip(who, *locate(who, cutoffs[who]), strict=True):
+        for row, point, observed, on_edge in zip(
+            who.tolist(), *locate(who, cutoffs[who]), strict=True
+        ):
             tried, drawn = cutoffs[row], ratios(row, point, _FIRST)
             is_clear = on_edge and _clearly_passes(drawn, observed, confidence)
             if attempt and not is_clear:

@@ -200,7 +200,7 @@ class TargetProfiles:
         means, deviations = self.entries.moments(space.nodes(points))
         slopes = (means[1:] - means[0]) / steps[:, None]
         return np.asarray(
-            np.sqrt(np.vecdot(slopes, maximum.covariance @ slopes, axis=0) + deviations[0] ** 2)
+            np.sqrt(np.vecdot(slopes.T @ maximum.covariance, slopes.T) + deviations[0] ** 2)
         )
 
     def _table(self, points: Array) -> Array:
@@ -235,8 +235,8 @@ class _Scored:
 
 def _with_score(maximum: Maximum) -> Maximum:
     inner, space = maximum.objective, maximum.coordinates
-    ends = {"lower": np.append(space.lower, -np.inf), "upper": np.append(space.upper, np.inf)}
-    space = attrs.evolve(space, log=np.append(space.log, False), **ends)
+    lower, upper = np.append(space.lower, -np.inf), np.append(space.upper, np.inf)
+    space = attrs.evolve(space, log=np.append(space.log, False), lower=lower, upper=upper)
     point = np.append(maximum.point, 0)
     return attrs.evolve(
         maximum,

@@ -179,6 +179,8 @@ def of_linear(
     point[axes] -= inverse @ (left.T @ objective.residuals(point))
     objective = attrs.evolve(objective, design=design)
     _derivatives(objective, point)  # which settles the scale
+    if form.scale in ranges and ((point <= space.lower) | (point >= space.upper)).any():
+        return None
     widths = np.full(space.dim, (2 * count) ** -0.5)
     widths[axes] = objective.scales(point) / sizes
     maximum = _at(attrs.evolve(objective, widths=widths), point, np.diag(1e-14 / widths**2))

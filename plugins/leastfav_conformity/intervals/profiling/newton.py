@@ -101,10 +101,8 @@ def maximize(
             assert hold.values is not None
             current, slopes = gradients(hold.function, objective, here, who)
             misses = hold.values[who] - current
-            blocked, pull = (
-                np.zeros_like(here, bool),
-                gradient[who] + multipliers[who, None] * slopes,
-            )
+            blocked = np.zeros(here.shape, dtype=bool)
+            pull = gradient[who] + multipliers[who, None] * slopes
         blocked = blocked | (here <= space.lower) & (pull < 0) | (here >= space.upper) & (pull > 0)
         local = Derivatives(values[who], gradient[who], information[who])
         moves, gain, constrained = _step(
@@ -216,7 +214,7 @@ def _solve(matrix: Array, sides: Array, damping: Array) -> Array:
     diagonal += damping[:, None] + 1e-13 * np.abs(diagonal)
     try:
         np.linalg.cholesky(matrix)
-        return np.linalg.solve(matrix, sides)
+        return np.asarray(np.linalg.solve(matrix, sides), dtype=float)
     except np.linalg.LinAlgError:
         bends, turn = np.linalg.eigh(matrix)
         bends = np.maximum(np.abs(bends), damping[:, None])

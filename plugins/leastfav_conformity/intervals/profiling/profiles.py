@@ -60,7 +60,7 @@ class Quantities:
         """For ``which`` and ``values`` (P, k), where k is 1 unless these are coordinates."""
         dim = self.maximum.coordinates.dim
         if self.table is None:
-            return Hold(np.eye(dim, dtype=bool)[which].any(axis=1))
+            return Hold(np.asarray(np.eye(dim, dtype=bool)[which].any(axis=1)))
         which, values = which[:, 0], values[:, 0]
         depends = np.ones((len(which), dim), dtype=bool)
         if (axis := self.maximum.scale_axis) is not None:

@@ -187,7 +187,10 @@ def profile_ratios(maximum: Maximum, axis: int, values: Array) -> Array:
     """Along one coordinate, from the nearest known points and then from neighbouring fits."""
     quantities, which = Quantities(maximum), np.full((len(values), 1), axis)
     gaps = np.abs(values[:, None] - maximum.points[:, axis]) / (np.ptp(values) or 1)
-    starts, heights = maximum.points[(gaps + maximum.ratios / 200).argmin(axis=1)], -np.inf
+    starts, heights = (
+        maximum.points[(gaps + maximum.ratios / 200).argmin(axis=1)],
+        np.array(-np.inf),
+    )
     points, heading = starts, maximum.covariance[axis] / maximum.covariance[axis, axis]
     starts = starts + np.outer(values - starts[:, axis], heading)
     for shift in 1, -1, 0:
