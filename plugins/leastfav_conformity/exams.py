@@ -8,6 +8,7 @@ from leastfav_conformity.indices.likelihood import Likelihood
 from leastfav_conformity.indices.sample_mean import SampleMean
 
 _BOX = lf.Box(mu=(-1, 1), sigma=(0.5, 2))
+_FORMULA = Likelihood(calibration="formula")
 
 
 def _is_ordered(mu: float, sigma: float) -> bool:
@@ -15,7 +16,7 @@ def _is_ordered(mu: float, sigma: float) -> bool:
 
 
 def _minimax(name: str, uncertainty: Any, *indices: Any) -> Any:
-    model = lf.testing.Normal(size=6)
+    model = lf.testing.Normal(size=6 if isinstance(uncertainty, lf.FiniteSet) else 60)
     estimator = lf.create("conformity_minimax", model, uncertainty, indices)
     return lf.testing.EstimatorExam(estimator, name=f"ConformityMinimax {name}")
 
@@ -25,7 +26,7 @@ EXAMS = [
         effort=0.25
     ),
     lf.testing.IndexExam(lf.create("moment_bound", "mu", at_least=-0.5, at_most=1)),
-    _minimax("on a box", _BOX, Likelihood()).varied(effort=0.25),
+    _minimax("on a box", _BOX, _FORMULA).varied(effort=0.25),
     _minimax("with a test", lf.FiniteSet(_BOX.grid(7).nodes, _BOX.parameters), EDF()),
     _minimax(
         "with mixtures",
@@ -33,5 +34,5 @@ EXAMS = [
         Likelihood(ratio=0.3),
         SampleMean(ratio=0.5),
     ),
-    _minimax("under a condition", _BOX.where(_is_ordered), Likelihood()).varied(effort=0.1),
+    _minimax("under a condition", _BOX.where(_is_ordered), _FORMULA).varied(effort=0.1),
 ]

@@ -116,7 +116,9 @@ def test_every_index_agrees_with_a_very_fine_grid(index):
     assert free.risk == pytest.approx(fine.risk, rel=0.1 if sampled else 1e-4)
 
 
-@pytest.mark.parametrize("index", [Likelihood(), Likelihood(ratio=0.5), EDF()], ids=repr)
+@pytest.mark.parametrize(
+    "index", [Likelihood(calibration="formula"), Likelihood(ratio=0.5), EDF()], ids=repr
+)
 @pytest.mark.parametrize("noise", [stats.laplace(), stats.t(4)], ids=["laplace", "t"])
 def test_no_grid_finds_a_worse_case(noise, index):
     y, model = np.random.default_rng(0).standard_t(4, 15), LocationScale("mu", "sigma", noise=noise)

@@ -85,7 +85,7 @@ class Regions:
         """
 
         def holds(tolerance: float, **budget: Any) -> bool:
-            for _ in range(_MAX_MISSES):
+            for _ in range(_MAX_MISSES if tolerance >= _LOOSE else 5):
                 verdict = attempt(tolerance, **budget)
                 if verdict.proved or verdict.node is None:
                     break
@@ -98,10 +98,11 @@ class Regions:
         if self.obstacle:
             return 0.0
         grow()
+        if self.candidates.survey.slack > 0.1:  # rounding blurs the limits
+            return 5 * _LOOSE * holds(5 * _LOOSE)
         tight = 1e-7 if self.cube.dim < 2 else 1e-4
         if holds(tight, boxes=_CHEAP):
             return tight
-        # Where rounding is most of a limit's width, only a still looser claim can be proved.
         if not holds(_LOOSE, boxes=200 * _CHEAP):
             if not holds(5 * _LOOSE):
                 return 0.0
@@ -253,12 +254,12 @@ class Regions:
         distances = self._distances(candidates.points[loose]).min(axis=1, initial=np.inf)
         loose = loose[distances > _REACH]
         if room <= 0 or not len(loose):
-            return loose[:0]
+            return np.empty(0, dtype=np.intp)
         points, peaks = candidates.points[loose], candidates.survey.peaks.points
         _, firsts = np.unique(points, axis=0, return_index=True)
         firsts = np.sort(firsts[(points[firsts, None] == peaks).all(axis=2).any(axis=1)])
         if len(firsts):
-            return loose.take(firsts[:room])
+            return np.asarray(loose[firsts[:room]])
         seeds: Indices = loose[np.unique([0, distances[distances > _REACH].argmax()])]
         if candidates.log_level is None:
             return seeds

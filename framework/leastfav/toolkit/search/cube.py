@@ -124,7 +124,7 @@ class Cube:
         for _ in range(40):
             golden = (1 + golden) ** (1 / (self.dim + 1))
         strides = golden ** -np.arange(1.0, self.dim + 1)
-        points: Array = (0.5 + np.arange(skip, skip + count)[:, None] * strides) % 1
+        points: Array = np.asarray((0.5 + np.arange(skip, skip + count)[:, None] * strides) % 1)
         points[1::2] = self.by_ratios(points[1::2])
         members = self.members[:count]
         if skip and not self.is_box:
