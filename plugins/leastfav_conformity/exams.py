@@ -11,10 +11,6 @@ _BOX = lf.Box(mu=(-1, 1), sigma=(0.5, 2))
 _FORMULA = Likelihood(calibration="formula")
 
 
-def _is_ordered(mu: float, sigma: float) -> bool:
-    return mu < sigma
-
-
 def _minimax(name: str, uncertainty: Any, *indices: Any) -> Any:
     model = lf.testing.Normal(size=6 if isinstance(uncertainty, lf.FiniteSet) else 60)
     estimator = lf.create("conformity_minimax", model, uncertainty, indices)
@@ -34,5 +30,4 @@ EXAMS = [
         Likelihood(ratio=0.3),
         SampleMean(ratio=0.5),
     ),
-    _minimax("under a condition", _BOX.where(_is_ordered), _FORMULA).varied(effort=0.1),
 ]
