@@ -113,13 +113,14 @@ class Fit(lf.Estimator):
             regions=found.regions,
         ).made_by(self, y)
 
-    def band(self, y: Any, target: Any, *, level: float | None = None) -> Band:
+    def band(self, y: Any, target: Any = None, *, level: float | None = None) -> Band:
         """The intervals of another target, such as a `Prediction`, by default at ``confidence``."""
         procedure = self._procedure
         if level is not None:
             level = checks.as_number(level, "level", above=0, below=1)
             procedure = attrs.evolve(procedure, level=level, shared=True)
-        return procedure.band(y, self._as_target(target)).made_by(self, y)
+        chosen = self.target if target is None else self._as_target(target)
+        return procedure.band(y, chosen).made_by(self, y)
 
     def p_value(self, y: Any, /, **values: float) -> float:
         """Of the test that the intervals invert, as in ``p_value(y, slope=0)``.
