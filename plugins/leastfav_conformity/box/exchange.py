@@ -90,7 +90,8 @@ class Exchange:
 
     def _converge(self, *, confirm: bool) -> None:
         """Climbing does the work where all is smooth. Scattering checks it, or takes over."""
-        candidates, tol = self.candidates, self.settings.tol
+        candidates = self.candidates
+        tol = max(self.settings.tol, 0.02 * candidates.survey.is_blurred)
         patience = 1 if candidates.is_smooth else _PATIENCE
         climbing, change = not confirm, 1.0
         first, limit = self.rounds, min(_MAX_ROUNDS, self.settings.max_iterations)

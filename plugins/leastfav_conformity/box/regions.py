@@ -98,7 +98,7 @@ class Regions:
         if self.obstacle:
             return 0.0
         grow()
-        if self.candidates.survey.slack > 0.1:  # rounding blurs the limits
+        if self.candidates.survey.is_blurred:
             return 5 * _LOOSE * holds(5 * _LOOSE)
         tight = 1e-7 if self.cube.dim < 2 else 1e-4
         if holds(tight, boxes=_CHEAP):

@@ -75,6 +75,11 @@ class Survey(Evaluation):  # type: ignore[override]
 
         return 1e-3 + 1e-9 * abs(self.best) + min(100 * self.remember("ripple", ripple), 1)
 
+    @property
+    def is_blurred(self) -> bool:
+        """Whether the peak is so few floats wide that its limits are known only roughly."""
+        return self.slack > 0.1
+
     def best_node(self) -> int:
         return 0
 
