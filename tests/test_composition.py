@@ -62,13 +62,20 @@ TARGETS = {"state": {}, "prediction": {"at": 1}}
 ESTIMATORS = {
     "bayes": (lambda m, s: (m, s), "location_scale", "finite_set"),
     "conformity_minimax": (lambda m, s: (m, s), "location_scale", "finite_set"),
+    "fit": (lambda m, s: (m, s), "location_scale", "box"),
     "maximum_likelihood": (lambda m, s: (m, s), "location_scale", "finite_set"),
     "robust_kalman_filter": (lambda m, s: (m, 0.1, 0.1), "state_space", None),
     "shrinkage": (lambda m, s: (m, s), "known_covariance", "ball"),
     "wasserstein_minimax": (lambda m, s: (m, s, s), "linear_model", "wasserstein_ball"),
     "wiener": (lambda m, s: (m, np.eye(6), np.eye(6)), "linear_model", None),
 }
-LONERS = {"james_stein", "kalman_moments", "multiplicative_moments", "pooling"}
+LONERS = {
+    "james_stein",
+    "kalman_moments",
+    "multiplicative_moments",
+    "pooling",
+    "robust_deconvolution",
+}
 WITH_TARGET = ["bayes", "conformity_minimax", "maximum_likelihood"]
 
 

@@ -35,7 +35,7 @@ def check(capsys, tmp_path, monkeypatch):
 @pytest.mark.parametrize(
     ("command", "code", "shown"),
     [
-        ("kernel", 0, "FiniteSet: 6 passed"),
+        ("kernel", 0, "FiniteSet: 7 passed"),
         ("james_stein", 0, "passed  mean_square_error_holds"),
         ("kernel:ball --seed 3", 0, "No law is broken."),
         ("my_models.py", 0, "my ball: 5 passed, 2 skipped"),

@@ -54,7 +54,7 @@ def test_values_and_labels_survive_a_file(index, tmp_path):
     assert repr(loaded.index) == repr(result.index)
     pd.testing.assert_frame_equal(loaded.to_pandas(), result.to_pandas())
     np.testing.assert_array_equal(loaded.value, frame)
-    assert str(index.tolist()[0]) in loaded.summary()
+    assert str(index.tolist()[0]).removesuffix(" 00:00:00") in loaded.summary()
 
 
 def holding(value):

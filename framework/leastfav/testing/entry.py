@@ -24,8 +24,8 @@ def check_set(uncertainty: Any, **options: Any) -> ExamReport:
     """Take the `SetExam`. A broken law raises `LawError`.
 
     >>> from leastfav import Ball
-    >>> check_set(Ball(radius=2)).skipped
-    {'outsiders_are_rejected': 'no points were given as outside'}
+    >>> check_set(Ball(radius=2)).skipped["outsiders_are_rejected"]
+    'no points were given as outside'
     """
     __tracebackhide__ = True
     return SetExam(uncertainty, **options).run().raise_failures()

@@ -7,6 +7,7 @@ import numpy as np
 
 from leastfav.checks import Array
 from leastfav.core.models import ParametricModel
+from leastfav.toolkit.abilities import LeastSquares
 
 
 @attrs.frozen
@@ -23,6 +24,10 @@ class Normal(ParametricModel):
 
     def simulate(self, node: Array, rng: np.random.Generator) -> Array:
         return np.asarray(rng.normal(node[0], node[1], self.size))
+
+    def least_squares(self, y: Array) -> LeastSquares:
+        observed = y[~np.isnan(y)]
+        return LeastSquares(lambda nodes: observed - nodes[:, :1], "sigma", linear=True)
 
     def cdf(self, x: Any, nodes: Array) -> Array:
         from scipy.special import ndtr
