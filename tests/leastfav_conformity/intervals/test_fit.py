@@ -282,3 +282,15 @@ def test_the_plots_show_the_data_the_band_and_each_profile():
 def test_refusals(call, words):
     with pytest.raises(lf.InputError, match=words):
         call()
+
+
+def test_a_condition_on_the_scale_is_kept_and_narrows_nothing_that_fits():
+    diamond = lf.Box(mu=(-1.5, 1.5), s=(0.5, 3.5)).where(lambda mu, s: abs(mu) + abs(s - 2) <= 1.5)
+    y = np.random.default_rng(0).normal(-1.5, 2, 20)
+    result = Fit(LocationScale("mu", "s"), diamond).estimate(y)
+    nodes = diamond.grid(301).nodes
+    heights = stats.norm.logpdf(y, nodes[:, :1], nodes[:, 1:]).sum(axis=1)
+    kept = nodes[heights > heights.max() - 1.92]
+    assert result.value == pytest.approx(nodes[heights.argmax()], abs=0.02)
+    assert (result.lower <= kept.min(axis=0)).all()
+    assert (result.upper >= kept.max(axis=0)).all()

@@ -128,7 +128,8 @@ class ProfileTest:
         if method == "markov":
             return min(1.0, math.exp(min(maximum.log_likelihood - ratio / 2 - self._evidence, 0)))
         if method == "simulation" or (is_scale and self._fallback == "simulation"):
-            return self._simulation.p_value(null, ratio)
+            least = formulas.student_p_value(maximum, ratio, len(which)) * self._has_conditions
+            return max(self._simulation.p_value(null, ratio), least)
         if len(which) == 1 and self._is_natural:
             shift = formulas.root_corrections(
                 quantities, which, null.point[None], np.array([ratio])
@@ -155,6 +156,11 @@ class ProfileTest:
             beside = space.clip(points[:, None] + np.vstack([steps, -steps]))
             on_faces[:, 0] |= ~space.inside(space.nodes(beside)).all(axis=1)
         return np.asarray(on_faces.any(axis=1))
+
+    @property
+    def _has_conditions(self) -> bool:
+        """Refits can stall on a slanted edge of the set, which makes simulated ratios too small."""
+        return self.maximum.coordinates.contains is not None
 
     @property
     def _fallback(self) -> str:
@@ -208,7 +214,7 @@ class ProfileTest:
                 ratios,
                 self.confidence,
                 self._simulation.count,
-            )
+            ).clip(min=self.cutoff * self._has_conditions)
         if method in ("simulation", "markov") and self.maximum.rivals.size:
             self._traced_globally(quantities, which, signs, cutoffs)
         for _ in range(2 * (method == "formula" and self._is_natural)):

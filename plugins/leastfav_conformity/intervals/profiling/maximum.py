@@ -14,7 +14,7 @@ from leastfav.toolkit import Mask
 from leastfav_conformity.intervals.profiling.coordinates import Coordinates
 from leastfav_conformity.intervals.profiling.newton import maximize
 from leastfav_conformity.intervals.profiling.objectives import Concave, Objective, Squares
-from leastfav_conformity.intervals.profiling.ranges import is_plain, ranges_of
+from leastfav_conformity.intervals.profiling.ranges import is_plain, ranges_of, ties
 
 FAR = 25.0
 """The ratio within which a rival peak or a loss of information spoils the usual formulas."""
@@ -129,6 +129,8 @@ def of_survey(evaluation: Any, more: Array | None = None) -> Maximum:
     if not is_plain(uncertainty):
         contains = partial(_members, uncertainty, [names.index(n) for n in uncertainty.parameters])
     ranges, form = ranges_of(uncertainty), least_squares(evaluation)
+    if form is not None and ties(uncertainty, form.scale):
+        form = None  # least squares would move the scale to its best, and so out of the set
     space = Coordinates.of(names, _with_log_scale(ranges, form), contains)
     span, starts = space.upper - space.lower, space.points(peaks)
     objective = Objective(evaluation, space, 1e-3 * span)

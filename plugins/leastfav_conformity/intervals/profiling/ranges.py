@@ -24,6 +24,17 @@ def is_plain(uncertainty: Any) -> bool:
     return uncertainty is None or toolkit.bounds_of(uncertainty) is uncertainty
 
 
+def ties(uncertainty: Any, name: str | None) -> bool:
+    """Whether the range of that parameter in the set may depend on the other parameters."""
+    if is_plain(uncertainty):
+        return False
+    if isinstance(uncertainty, _Product):
+        return ties(uncertainty.first, name)
+    if hasattr(uncertainty, "whole"):
+        return name in uncertainty.condition.parameters or ties(uncertainty.whole, name)
+    return name in uncertainty.parameters
+
+
 def is_flat(evaluation: lf.Evaluation) -> bool:
     """Whether it is the search of a set with no volume, such as a simplex."""
     return isinstance(evaluation, toolkit.Survey) and evaluation.cube.ties is not None
