@@ -62,9 +62,10 @@ def against_grid(case, model, box, y, index):
 
 def measure(full=False):
     flow = example_data("nile")
-    yield against_grid("Nile, 95%", NILE, NILE_BOX, flow, Likelihood())
+    formula = Likelihood(calibration="formula")  # so that the grid has the same level
+    yield against_grid("Nile, 95%", NILE, NILE_BOX, flow, formula)
     yield against_grid("Nile, ratio 0.5", NILE, NILE_BOX, flow, Likelihood(ratio=0.5))
-    yield against_grid("Rat42's form, 95%", *regression("Rat42"), Likelihood())
+    yield against_grid("Rat42's form, 95%", *regression("Rat42"), formula)
     for name in REGRESSIONS:
         model, box, y = regression(name)
         solve = partial(ConformityMinimax(model, box).estimate, y)
