@@ -17,7 +17,7 @@ from leastfav_shrinkage.autoregressive import AutoregressiveNoise
 from leastfav_shrinkage.bounds import Bounds
 from leastfav_shrinkage.noise import NoiseModel, VectorNoise
 from leastfav_shrinkage.ornstein_uhlenbeck import OrnsteinUhlenbeckLevy
-from leastfav_shrinkage.regression import LeastSquares
+from leastfav_shrinkage.regression import RegressionNoise
 from leastfav_shrinkage.subspace import Subspace
 
 
@@ -262,7 +262,7 @@ def _as_ball(uncertainty: Any) -> lf.Ball:
 def _as_noise_model(model: Any, noise: VectorNoise | None) -> NoiseModel:
     lf.require(model, NoiseModel, lf.LinearModel, by="Shrinkage")
     if isinstance(model, lf.LinearModel):
-        return LeastSquares(model, noise)
+        return RegressionNoise(model, noise)
     if noise is not None:
         raise lf.InputError(
             f"noise goes with a LinearModel only. Leave it out: {type(model).__name__} already "

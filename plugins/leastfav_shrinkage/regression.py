@@ -11,7 +11,7 @@ from leastfav_shrinkage.noise import NoiseModel, VectorNoise
 
 
 @attrs.frozen(eq=False, init=False)
-class LeastSquares(NoiseModel):
+class RegressionNoise(NoiseModel):
     """y = Hθ + w, reduced to H⁺y = θ + H⁺w. ``noise`` describes w."""
 
     noise: VectorNoise

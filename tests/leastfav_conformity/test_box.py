@@ -1,5 +1,7 @@
 """Mesh-free solving and bands, against closed forms, fine grids and scipy's optimisers."""
 
+import tracemalloc
+
 import attrs
 import numpy as np
 import pytest
@@ -243,3 +245,14 @@ def test_simulation_finds_a_law_that_is_far_from_chi_square():
     nodes, index = lf.Box(width=(0.5, 2)).grid(3001), Likelihood(calibration="simulation")
     table = ConformityMinimax(model, nodes, index).estimate(y).parameters
     assert 30 * np.log(table.highest / table.lowest) == pytest.approx([-np.log(0.05)], rel=0.15)
+
+
+def test_a_long_regression_needs_memory_only_in_proportion_to_its_data():
+    model = NonlinearRegression(lambda x, a, b: a + b * x, np.linspace(0, 4, 300_000), noise_std=1)
+    y = model.simulate([2, 1], rng=0)
+    tracemalloc.start()
+    result = ConformityMinimax(model, lf.Box(a=(0, 9), b=(0, 9))).estimate(y)
+    peak = tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+    assert peak < 600e6
+    assert result.value == pytest.approx(np.polyfit(model.x, y, 1)[::-1], abs=1e-4)

@@ -20,6 +20,10 @@ from leastfav.inputs.errors import InputError, unknown_name
 from leastfav.registry.requirements import require
 
 
+def _copied(value: Any) -> Any:
+    return copy(value)  # as a converter, its generic type would hide that of the field
+
+
 class Target(ABC):
     """A quantity whose mean and variance are known once the parameters are."""
 
@@ -79,7 +83,7 @@ class State(Target):
     Its shape is (times,) for a scalar state and (times, n) otherwise.
     """
 
-    times: Any = attrs.field(default=None, converter=copy)
+    times: Any = attrs.field(default=None, converter=_copied)
 
     def check(self, model: ParametricModel) -> None:
         require(model, HasHiddenState, by="A hidden-state target")
@@ -114,7 +118,7 @@ class State(Target):
 class Prediction(Target):
     """New observations ``at`` new x, or so many steps ahead; ``noisy=False`` leaves noise out."""
 
-    at: Any = attrs.field(converter=copy)
+    at: Any = attrs.field(converter=_copied)
     noisy: bool = attrs.field(default=True, kw_only=True, **checks.checked(checks.as_flag))
 
     def check(self, model: ParametricModel) -> None:

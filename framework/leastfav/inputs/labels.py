@@ -61,9 +61,9 @@ def labels_of(value: Any) -> Labels:
             Labels(labels_of(first).index, tuple(value)) if np.ndim(first) else Labels(tuple(value))
         )
     if is_from(value, "pandas", "Series", "DataFrame"):
-        return Labels(*map(_index_labels, value.axes))
+        return _of_axes(value.axes)
     if is_from(value, "xarray", "DataArray"):
-        return Labels(*(_index_labels(value.indexes.get(dim)) for dim in value.dims[-2:]))
+        return _of_axes([value.indexes.get(dim) for dim in value.dims[-2:]])
     return Labels(None, None if (frame := as_frame(value)) is None else tuple(frame.columns))
 
 
@@ -83,6 +83,11 @@ def as_frame(value: Any) -> Any:
 
     frame = narwhals.from_native(value, pass_through=True)
     return frame if isinstance(frame, narwhals.DataFrame) else None
+
+
+def _of_axes(axes: Sequence[Any]) -> Labels:
+    index, columns, *_ = *map(_index_labels, axes), None, None
+    return Labels(index, columns)
 
 
 def _index_labels(index: Any) -> Names:

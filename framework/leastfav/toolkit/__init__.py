@@ -32,7 +32,7 @@ from leastfav.toolkit.linalg import apply, square_root
 from leastfav.toolkit.many import EstimateTable, estimate_many
 from leastfav.toolkit.parallel.threads import single_threaded
 from leastfav.toolkit.proof.curvature import ConcavePlusConvex
-from leastfav.toolkit.proof.proof import Proof, Verdict
+from leastfav.toolkit.proof.proof import Proof, ProofOutcome
 from leastfav.toolkit.search.cube import Cube
 from leastfav.toolkit.search.evolution import evolve
 from leastfav.toolkit.search.exploration import explore
@@ -55,6 +55,7 @@ __all__ = [
     "Part",
     "Plugin",
     "Proof",
+    "ProofOutcome",
     "Provenance",
     "Quantity",
     "Registry",
@@ -66,7 +67,6 @@ __all__ = [
     "Table",
     "Trial",
     "UntraceableError",
-    "Verdict",
     "apply",
     "argument_names",
     "as_starts",

@@ -148,7 +148,7 @@ class Exchange:
             count = 1 if candidates.is_pointwise else len(self.problem.claims)
             verdicts = (near(tolerance, number, **budget) for number in range(count))
             return next(
-                (verdict for verdict in verdicts if not verdict.proved), toolkit.Verdict(True)
+                (verdict for verdict in verdicts if not verdict.proved), toolkit.ProofOutcome(True)
             )
 
         def grow() -> None:

@@ -24,13 +24,15 @@ _MAX_ATOM_CURVES = 8
 
 
 @runtime_checkable
-class ConformityMinimax(Protocol):
+class Explainable(Protocol):
     """What the plots ask of the estimator."""
 
     @property
     def model(self) -> lf.ParametricModel: ...
     @property
     def uncertainty(self) -> Any: ...
+    @property
+    def target(self) -> Any: ...
     @property
     def conformity(self) -> tuple[lf.ConformityIndex, ...]: ...
     def estimate(self, y: Any) -> ConformityEstimate: ...
@@ -39,7 +41,7 @@ class ConformityMinimax(Protocol):
 
 
 def plot_prior(
-    estimator: ConformityMinimax,
+    estimator: Explainable,
     y: Any,
     ax: lf.plots.Axes | None = None,
     *,
@@ -85,7 +87,7 @@ def plot_prior(
 
 
 def plot_edf(
-    estimator: ConformityMinimax,
+    estimator: Explainable,
     y: Any,
     ax: lf.plots.Axes | None = None,
     *,
@@ -131,7 +133,7 @@ def plot_edf(
 
 
 def explanations(
-    estimator: ConformityMinimax, y: Any, result: ConformityEstimate
+    estimator: Explainable, y: Any, result: ConformityEstimate
 ) -> list[lf.plots.Panel]:
     """The estimate, and the plots that tell how ``estimator`` came to it."""
     shaded: lf.Estimate = result
@@ -151,8 +153,8 @@ def _varying(where: lf.UncertaintySet) -> list[str]:
     return [name for axis, name in enumerate(box.parameters) if box.lower[axis] < box.upper[axis]]
 
 
-def _result(estimator: ConformityMinimax, y: Any, result: Any) -> ConformityEstimate:
-    if not isinstance(estimator, ConformityMinimax):
+def _result(estimator: Explainable, y: Any, result: Any) -> ConformityEstimate:
+    if not isinstance(estimator, Explainable):
         raise lf.InputError(
             f"estimator must be a ConformityMinimax, not {type(estimator).__name__}."
         )
@@ -257,7 +259,7 @@ def _over_map(
     ax.plot([], [], "o", ms=8, mfc="none", mec=lf.plots.INK, label=_POSTERIOR)
 
 
-def _band(estimator: ConformityMinimax, y: Any, size: int) -> tuple[float, str]:
+def _band(estimator: Explainable, y: Any, size: int) -> tuple[float, str]:
     """The band's half-width, and its name."""
     from scipy.stats import kstwo
 

@@ -30,7 +30,7 @@ def solve_falling(function: Callable[[float], float], start: float, least: float
     return _LARGEST if rising else least
 
 
-class Weighted(NamedTuple):
+class WeightedFit(NamedTuple):
     """Weighted least squares at one value of τ²."""
 
     tau2: float
@@ -78,7 +78,7 @@ class Units(NamedTuple):
         place = min(len(self.basis), len(self.y) - 1)
         return max(1e-10 * float(np.partition(self.variances, place)[place]), _SMALLEST)
 
-    def weighted(self, tau2: float) -> Weighted:
+    def weighted(self, tau2: float) -> WeightedFit:
         precisions = 1 / (self.variances + tau2)
         scales = np.sqrt(precisions)
         rows = self.basis * scales
@@ -92,7 +92,7 @@ class Units(NamedTuple):
         residuals = np.multiply(self.y, scales, out=scales)
         along = axes @ residuals
         residuals -= np.dot(along, axes)
-        return Weighted(tau2, precisions, residuals, axes, root, root @ along)
+        return WeightedFit(tau2, precisions, residuals, axes, root, root @ along)
 
     def limit(self, chance: float, start: float, *, cautious: bool = False) -> float:
         """The τ² at which so small a χ² has this ``chance``: Viechtbauer's Q-profile.
@@ -110,7 +110,7 @@ class Units(NamedTuple):
 
         return solve_falling(excess, start, self.negligible)
 
-    def likeliest(self, start: float) -> Weighted:
+    def likeliest(self, start: float) -> WeightedFit:
         """The fit at the peak of the restricted likelihood near ``start``, or at 0 if higher."""
 
         def slope(tau2: float) -> float:

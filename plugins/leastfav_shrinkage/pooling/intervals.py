@@ -6,10 +6,10 @@ import numpy as np
 
 import leastfav as lf
 from leastfav_shrinkage.pooling.critical import normal_quantile, shortest_intervals
-from leastfav_shrinkage.pooling.effects import Units, Weighted, solve_falling
+from leastfav_shrinkage.pooling.effects import Units, WeightedFit, solve_falling
 
 
-def unit_intervals(units: Units, fit: Weighted, confidence: float) -> tuple[lf.Array, lf.Array]:
+def unit_intervals(units: Units, fit: WeightedFit, confidence: float) -> tuple[lf.Array, lf.Array]:
     """Each interval's centre less y and its half-width, in units of its σ.
 
     Each unit is compared with the prediction p from the others, and gets the shortest interval for
@@ -46,7 +46,7 @@ def unit_intervals(units: Units, fit: Weighted, confidence: float) -> tuple[lf.A
     return shift, reach
 
 
-def prediction_errors(units: Units, fit: Weighted, basis: lf.Array, tau2: float) -> lf.Array:
+def prediction_errors(units: Units, fit: WeightedFit, basis: lf.Array, tau2: float) -> lf.Array:
     """The mean square errors of the predictions for new units, if ``tau2`` is the true one."""
     loads = fit.root @ fit.axes
     cov = (loads * (units.variances + tau2) * fit.precisions) @ loads.T
@@ -54,7 +54,7 @@ def prediction_errors(units: Units, fit: Weighted, basis: lf.Array, tau2: float)
 
 
 def coefficient_reach(
-    units: Units, fit: Weighted, rows: lf.Array, upper_tau2: float, confidence: float
+    units: Units, fit: WeightedFit, rows: lf.Array, upper_tau2: float, confidence: float
 ) -> lf.Array:
     """The half-width for each of ``rows`` @ coefficients: the widest of three usual ones."""
     from scipy.special import stdtrit
@@ -68,7 +68,7 @@ def coefficient_reach(
     return np.asarray(np.maximum(student, normal_quantile(confidence) * np.sqrt(wider)))
 
 
-def tau2_limits(units: Units, fit: Weighted, confidence: float) -> tuple[float, float]:
+def tau2_limits(units: Units, fit: WeightedFit, confidence: float) -> tuple[float, float]:
     """The Q-profile interval, widened where the residuals have heavier tails than normal ones."""
     from scipy.special import ndtr
 

@@ -8,7 +8,7 @@ import numpy as np
 import leastfav as lf
 from leastfav_shrinkage.pooling.critical import normal_quantile
 from leastfav_shrinkage.pooling.design import Regressors
-from leastfav_shrinkage.pooling.effects import Units, Weighted
+from leastfav_shrinkage.pooling.effects import Units, WeightedFit
 from leastfav_shrinkage.pooling.intervals import (
     coefficient_reach,
     prediction_errors,
@@ -21,7 +21,7 @@ _UNINFORMATIVE = 100
 _RANGE = 1e50
 
 
-class Solution(NamedTuple):
+class PooledUnits(NamedTuple):
     prediction: lf.Array
     factor: lf.Array
     shift: lf.Array
@@ -34,7 +34,7 @@ class Solution(NamedTuple):
 
 def solve(
     y: lf.Array, errors: lf.Array, regressors: Regressors, confidence: float, *, screen: bool = True
-) -> Solution:
+) -> PooledUnits:
     """``errors`` are infinite where ``y`` is NaN. ``regressors`` may be none at all."""
     known = ~np.isnan(regressors.basis).any(axis=0)
     if not (used := known & (errors < np.inf)).any():
@@ -99,10 +99,10 @@ def solve(
     limits[:, unknown] = [[np.nan], [-np.inf], [np.inf]]
     prediction = np.where(known, offset + scale * np.dot(fit.coefficients, basis), np.nan)
     population = np.column_stack([limits, scale * taus])
-    return Solution(prediction, factor, shift, reach, predicted, population)
+    return PooledUnits(prediction, factor, shift, reach, predicted, population)
 
 
-def _uninformative(units: Units, fit: Weighted) -> lf.checks.Mask:
+def _uninformative(units: Units, fit: WeightedFit) -> lf.checks.Mask:
     """Units that are far noisier than most, and that the others can predict."""
     noisy = units.variances[units.variances > 0]
     typical = fit.tau2 + (_quantile(noisy, 0.75) if noisy.size else 0)

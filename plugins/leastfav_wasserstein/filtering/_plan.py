@@ -6,7 +6,7 @@ import numpy as np
 
 import leastfav as lf
 from leastfav import toolkit
-from leastfav_wasserstein.filtering.steps import Indices, Steps, Table
+from leastfav_wasserstein.filtering.steps import Indices, Steps, UpdateTable
 from leastfav_wasserstein.solver.certificate import allowance
 from leastfav_wasserstein.solver.compiled.compiling import entry_point, helper, inlined
 from leastfav_wasserstein.solver.compiled.moves import Source, best_reply, source_of
@@ -37,7 +37,7 @@ _FAR = 0.05
 @entry_point
 def plan(
     steps: Steps,
-    table: Table,
+    table: UpdateTable,
     starts: tuple[lf.Array, ...],
     links: Indices,
     memory: Indices,
@@ -174,7 +174,7 @@ def _store(
     channels: lf.Array,
     units: lf.Array,
     weighted: bool,
-    table: Table,
+    table: UpdateTable,
     row: int,
 ) -> None:
     """Fill in a row's gain and factors. ``units`` take ``weighted`` targets back to the states."""
@@ -197,7 +197,7 @@ def _solve(
     given: tuple[lf.Array, ...],
     seen: toolkit.Mask,
     starts: tuple[lf.Array, ...],
-    table: Table,
+    table: UpdateTable,
     row: int,
     weighted: bool,
     tol: float,
@@ -267,7 +267,7 @@ def _length(left: lf.Array, row: int, right: lf.Array) -> float:
 
 
 @helper
-def _bound_each_state(given: tuple[lf.Array, ...], table: Table, row: int) -> None:
+def _bound_each_state(given: tuple[lf.Array, ...], table: UpdateTable, row: int) -> None:
     """The exact worst case of each state in this one step. Their sum bounds the total too.
 
     A state's error is the sum of two independent numbers with deviations σ, each free to move by b.

@@ -11,7 +11,7 @@ import leastfav as lf
 from leastfav import checks, toolkit
 from leastfav_wasserstein.filtering import arguments
 from leastfav_wasserstein.filtering.arguments import Setting, as_stack, check_length
-from leastfav_wasserstein.filtering.passes import Filtered, audit
+from leastfav_wasserstein.filtering.passes import ForwardPass, audit
 from leastfav_wasserstein.filtering.path import PathBound, guarantee_of, risks, settled_sums
 from leastfav_wasserstein.filtering.planning import Planner
 from leastfav_wasserstein.filtering.series import FilterEstimate, StateEstimate
@@ -265,7 +265,7 @@ class RobustKalmanFilter(lf.Estimator):
         stack = stack - self.system.observation_offset[:steps]
         return stack, pushes, labels.index, which
 
-    def _run(self, stack: lf.Array, pushes: lf.Array) -> Filtered:
+    def _run(self, stack: lf.Array, pushes: lf.Array) -> ForwardPass:
         setting, (count, length, k), seen = self._setting, stack.shape, ~np.isnan(stack)
         steps, (firsts, patterns) = setting.steps(length), kinds_of(seen.reshape(count, -1))
         planner, seen = self._planner(len(firsts) * length)(k), writable(seen[firsts])
@@ -275,7 +275,7 @@ class RobustKalmanFilter(lf.Estimator):
         given = rows[patterns], planner.table.gain, steps.transition, steps.observation
         start = map(writable, (pushes, self.system.initial_mean))
         compiled("_plan").run_means(innovations, *given, *start, states)
-        return Filtered(steps, planner, rows, patterns, states, innovations)
+        return ForwardPass(steps, planner, rows, patterns, states, innovations)
 
     def _fields(
         self, states: lf.Array, sums: lf.Array, patterns: Indices, index: Any, which: Any

@@ -13,7 +13,7 @@ from leastfav_wasserstein.filtering.updates import carried, regression, resolve
 from leastfav_wasserstein.solver.matrices import ratio, squares
 
 
-class Filtered(NamedTuple):
+class ForwardPass(NamedTuple):
     """The forward pass over S series, which have G patterns of gaps among them."""
 
     steps: Steps

@@ -5,7 +5,7 @@ import numpy as np
 
 import leastfav as lf
 from leastfav import toolkit
-from leastfav_wasserstein.filtering.steps import Indices, Steps, Table, compiled
+from leastfav_wasserstein.filtering.steps import Indices, Steps, UpdateTable, compiled
 from leastfav_wasserstein.filtering.updates import Update, carried, solve_update
 from leastfav_wasserstein.solver.solve import Certificate
 
@@ -25,7 +25,7 @@ class Planner:
 
     tol: float
     max_iterations: int
-    table: Table
+    table: UpdateTable
     diffuse: dict[int, lf.Array]
     """The directions that are wholly unknown after each row, where there are any."""
     _memory: Indices
@@ -48,7 +48,7 @@ class Planner:
         return cls(
             tol,
             max_iterations,
-            Table.empty(rows, n, k),
+            UpdateTable.empty(rows, n, k),
             {0: diffuse} if diffuse.size else {},
             np.zeros(slots, np.intp),
             np.zeros((rows, 2), np.intp),
@@ -64,7 +64,7 @@ class Planner:
         weighted: bool,
     ) -> "Planner":
         """A new planner, whose row 1 is the first of the ``steps``, taken from this error."""
-        table = Table.empty(2, *self.table.gain.shape[1:])
+        table = UpdateTable.empty(2, *self.table.gain.shape[1:])
         table.posterior[0] = posterior
         planner = Planner(
             self.tol,
@@ -172,7 +172,7 @@ class Planner:
     def _grow(self) -> None:
         cells = sum(column[0].size for column in self.table)
         lf.checks.within_memory((2 * self.count, cells), "The updates", "Use start() and a loop.")
-        self.table = Table(
+        self.table = UpdateTable(
             *(np.concatenate([column, np.zeros_like(column)]) for column in self.table)
         )
         self._links = np.concatenate([self._links, np.zeros_like(self._links)])

@@ -40,7 +40,7 @@ class Steps(NamedTuple):
         return Steps(*(part[np.minimum(t, len(part) - 1)] for part in self))
 
 
-class Table(NamedTuple):
+class UpdateTable(NamedTuple):
     """The distinct updates, one in each row."""
 
     gain: lf.Array

@@ -7,7 +7,7 @@ from collections.abc import Callable
 import numpy as np
 
 import leastfav as lf
-from leastfav_wasserstein.filtering.passes import Filtered
+from leastfav_wasserstein.filtering.passes import ForwardPass
 
 _GRID = (0.0, *4.0 ** np.arange(-3, 5)), (0.0, *4.0 ** np.arange(-2, 3))
 _LARGEST = 20
@@ -18,7 +18,7 @@ _PENALTY = 2.0
 """Akaike's, for each radius that is not 0."""
 
 
-def deviance(run: Filtered) -> float:
+def deviance(run: ForwardPass) -> float:
     """−2 log likelihood of the innovations, under the covariances that the gains expect.
 
     These may be too large by any common factor, since that leaves the gains as they are.

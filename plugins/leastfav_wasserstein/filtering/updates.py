@@ -46,7 +46,7 @@ class Update(lf.Record):
 
 
 class Solved(NamedTuple):
-    """A row of a `Table`, but for what every solver shares."""
+    """A row of an `UpdateTable`, but for what every solver shares."""
 
     gain: lf.Array
     posterior: lf.Array

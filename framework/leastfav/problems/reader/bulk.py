@@ -10,7 +10,7 @@ import numpy as np
 
 from leastfav.checks import Array
 from leastfav.problems.reader.rows import COMMENT_SIGNS, ONE_COLUMN
-from leastfav.problems.reader.settings import Settings
+from leastfav.problems.reader.settings import ReaderSettings
 
 _MIN_MIDDLE, _LONG_HEAD, _TAIL = 50_000, 20_000, 500  # in characters
 _SHORT_HEAD = re.compile(r"(.*\n){4}(?s:.{1500}).*\n")  # four lines and more, however long they are
@@ -76,7 +76,7 @@ def _as_list(column: Any) -> list[Any]:
     return list(map(str.strip, labels)) if labels and isinstance(labels[0], str) else labels
 
 
-def cuts(text: str, told: Settings) -> Iterator[tuple[str, Middle]]:
+def cuts(text: str, told: ReaderSettings) -> Iterator[tuple[str, Middle]]:
     """A large text's two ends, joined, and its middle: with a short head, then with a long one."""
     head, stop = _SHORT_HEAD.match(text), text.rfind("\n", 0, -_TAIL) + 1
     for start in (head.end(), text.find("\n", _LONG_HEAD) + 1) if head else ():

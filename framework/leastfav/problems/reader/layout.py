@@ -12,7 +12,7 @@ from leastfav.problems.files import lines_of
 from leastfav.problems.reader.numerals import Kind, folded, kind_of
 from leastfav.problems.reader.pattern import FIGURES, NOTE, Pattern, label_shape
 from leastfav.problems.reader.rows import Row, ends, find_separator, split
-from leastfav.problems.reader.settings import Settings
+from leastfav.problems.reader.settings import ReaderSettings
 
 _MAX_ABOVE_HEADER = 2000
 _TOTAL = re.compile(r"(?i)(.* )?((sub)?totals?|gesamt)\W*$")
@@ -21,7 +21,7 @@ _SUMMARY = re.compile(r"(?i)\W*(total |sum(me)?|mean|av(era)?ge?|median|count|(m
 
 @attrs.frozen
 class Layout:
-    told: Settings
+    told: ReaderSettings
     separator: str
     pattern: Pattern
     titles: list[str]
@@ -90,7 +90,7 @@ class Layout:
         return f"skip = {[*self.told.skip, *lines]}"
 
 
-def find_layout(text: str, told: Settings) -> Layout:
+def find_layout(text: str, told: ReaderSettings) -> Layout:
     lines = lines_of(text)
     names = {folded(name) for name in [*told.columns, told.index] if isinstance(name, str)}
     separator, rows = _rows_of(lines, names, told)
@@ -120,7 +120,7 @@ def find_layout(text: str, told: Settings) -> Layout:
     return Layout(told, separator, pattern, titles, body, empty, len(lines))
 
 
-def _rows_of(lines: list[str], names: set[str], told: Settings) -> tuple[str, list[Row]]:
+def _rows_of(lines: list[str], names: set[str], told: ReaderSettings) -> tuple[str, list[Row]]:
     kept = list(enumerate(lines, 1))
     for span in told.skipped:
         kept = [(n, line) for n, line in kept if n not in span and n - len(lines) - 1 not in span]
@@ -139,7 +139,7 @@ def _named_header(rows: Sequence[Row], names: set[str]) -> int | None:
 
 
 def _pattern_of(
-    rows: list[Row], start: int, separator: str, told: Settings
+    rows: list[Row], start: int, separator: str, told: ReaderSettings
 ) -> tuple[Pattern, list[Row]]:
     """The pattern from ``start`` on, and the rows, with no mark on those that it shows are data."""
     sample = [row for row in ends(rows[start:]) if FIGURES.intersection(row.kinds)]
@@ -152,7 +152,7 @@ def _pattern_of(
 
 
 def _start(
-    rows: Sequence[Row], pattern: Pattern, gaps: Container[int], told: Settings
+    rows: Sequence[Row], pattern: Pattern, gaps: Container[int], told: ReaderSettings
 ) -> tuple[int, bool]:
     """The table's first row, after any titles, and whether that is a header."""
     first = next((i for i, row in enumerate(rows) if not row.mark and pattern.fits(row)), 0)
@@ -199,7 +199,7 @@ def _header_of_words(above: Sequence[Row], pattern: Pattern, gaps: Container[int
     return top
 
 
-def _refuse_doubtful_comments(rows: Sequence[Row], pattern: Pattern, told: Settings) -> None:
+def _refuse_doubtful_comments(rows: Sequence[Row], pattern: Pattern, told: ReaderSettings) -> None:
     """A marked line with the shape of a row, unless it is plainly numbers commented out."""
     for row in rows if told.comments is None else ():
         if row.mark and (pattern.starts_with_words or not row.reads_as_comment):
@@ -223,7 +223,7 @@ def _trimmed(rows: list[Row], pattern: Pattern, gaps: Container[int]) -> list[Ro
 
 
 def _titles(
-    header: Row | None, rows: Sequence[Row], pattern: Pattern, separator: str, told: Settings
+    header: Row | None, rows: Sequence[Row], pattern: Pattern, separator: str, told: ReaderSettings
 ) -> list[str]:
     filled = max(len(row.kinds) for row in ends(rows))
     if header is None:

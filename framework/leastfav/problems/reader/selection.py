@@ -7,7 +7,7 @@ import numpy as np
 
 from leastfav.inputs.errors import InputError, unknown_name
 from leastfav.problems.reader.numerals import as_labels, folded, is_text
-from leastfav.problems.reader.settings import Settings
+from leastfav.problems.reader.settings import ReaderSettings
 from leastfav.problems.reader.times import are_dates
 
 Cells = Mapping[int, Sequence[str]]
@@ -20,7 +20,7 @@ class Selection(NamedTuple):
     label_place: int | None
 
 
-def select(titles: Sequence[str], cells: Cells, told: Settings) -> Selection:
+def select(titles: Sequence[str], cells: Cells, told: ReaderSettings) -> Selection:
     """``cells`` has a sample of each column, by position."""
     places = [_place(column, titles, cells) for column in told.columns]
     index = None if told.index is None or told.index is False else _place(told.index, titles, cells)

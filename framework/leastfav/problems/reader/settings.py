@@ -25,7 +25,7 @@ def _setting(kind: Any, wanted: str, form: str = "(?s).*", *, many: bool = False
 
 
 @attrs.frozen(kw_only=True)
-class Settings:
+class ReaderSettings:
     """The manual's page on problem files explains each. None is for the reader to infer."""
 
     columns: Sequence[Any] = _setting(str | int, "names or positions", many=True)

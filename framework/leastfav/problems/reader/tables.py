@@ -15,7 +15,7 @@ from leastfav.problems.reader.arrays import LabelledArray
 from leastfav.problems.reader.layout import Layout, find_layout
 from leastfav.problems.reader.rows import ends
 from leastfav.problems.reader.selection import Cells, Selection, select
-from leastfav.problems.reader.settings import Settings
+from leastfav.problems.reader.settings import ReaderSettings
 from leastfav.problems.reader.times import times_among
 from leastfav.registry.discovery import check_keys
 
@@ -30,12 +30,12 @@ def read_csv(file: str | PathLike[str], columns: Any = None, **settings: Any) ->
     file could be read in two ways, the error names the one that decides.
     """
     with located(file):
-        check_keys(Settings, "a CSV file", settings)
+        check_keys(ReaderSettings, "a CSV file", settings)
         if type(skip := settings.get("skip")) is int and skip >= 0:
             settings["skip"] = [f"1-{skip}"]
         elif skip == []:  # no line is to be left out, so none is a total
             settings.setdefault("totals", False)
-        told = Settings(columns=() if columns is None else columns, **settings)
+        told = ReaderSettings(columns=() if columns is None else columns, **settings)
         text = read_text(Path(file), told.encoding or "utf-8", _REENCODE)
         as_matrix = isinstance(columns, list | tuple)
         for both_ends, middle in bulk.cuts(text, told):

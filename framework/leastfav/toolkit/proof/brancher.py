@@ -14,7 +14,7 @@ from leastfav.toolkit.proof import _branching as branching
 from leastfav.toolkit.proof import _relaxation as relaxation
 from leastfav.toolkit.proof._forms import ROUNDING
 from leastfav.toolkit.proof._relaxation import CONSTRAINT, PLAIN
-from leastfav.toolkit.proof.objective import Losses, Objective, linear_parameters
+from leastfav.toolkit.proof.objective import LossTerms, TracedLikelihood, linear_parameters
 from leastfav.toolkit.proof.tape import Tape
 
 _MAX_MONOMIALS = 400
@@ -38,7 +38,11 @@ class Brancher:
     """
 
     def __init__(
-        self, objective: Objective, free: list[int], count: int, breach: Losses | None = None
+        self,
+        objective: TracedLikelihood,
+        free: list[int],
+        count: int,
+        breach: LossTerms | None = None,
     ) -> None:
         losses = [breach, *objective.losses] if breach else objective.losses
         terms = [group.term for group in losses if group.kind != CONSTRAINT or group is breach]

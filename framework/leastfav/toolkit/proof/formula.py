@@ -22,7 +22,12 @@ from leastfav.toolkit.proof._forms import HIGH, LOW
 from leastfav.toolkit.proof._relaxation import CONSTRAINT
 from leastfav.toolkit.proof.brancher import Brancher, Step
 from leastfav.toolkit.proof.curvature import ConcavePlusConvex, trace_likelihood
-from leastfav.toolkit.proof.objective import Losses, Objective, affine_form, constraints_of
+from leastfav.toolkit.proof.objective import (
+    LossTerms,
+    TracedLikelihood,
+    affine_form,
+    constraints_of,
+)
 from leastfav.toolkit.proof.tape import Tape
 
 _MANY_BOXES = 500
@@ -78,7 +83,7 @@ class Formula:
         graph, self._split = trace_likelihood(model, y, examples[0])
         size, values = math.prod(shape_of(graph)), self._evaluate(graph)
         if self._split is None:
-            self.objective = Objective.of(self._lower(graph), -np.ones(size))
+            self.objective = TracedLikelihood.of(self._lower(graph), -np.ones(size))
             heights = values.sum(axis=1)
         else:
             heights = -self._split.parts(values).sum(axis=1)
@@ -113,7 +118,7 @@ class Formula:
         objective, breach, drop = self.objective, None, self._lift(0.0)
         if target is not None:
             term, size = self._part(target, ball)
-            breach = Losses(CONSTRAINT, term + price, np.ones(size))
+            breach = LossTerms(CONSTRAINT, term + price, np.ones(size))
             drop = np.log(1 + term / price) if price else drop
         scale, limit, key = objective.scale, -level, (breach and breach.term, drop)
         tied = [group.term for group in (*objective.losses, breach) if group]
@@ -126,7 +131,7 @@ class Formula:
             objective, limit = attrs.evolve(objective, scale=None, constant=0.0), 0.0
             drop = allowed
         if key not in self._branchers:
-            extra = Objective.of(drop, -np.ones(1))
+            extra = TracedLikelihood.of(drop, -np.ones(1))
             losses, constant = objective.losses + extra.losses, objective.constant + extra.constant
             objective = attrs.evolve(objective, losses=losses, constant=constant)
             self._branchers[key] = Brancher(objective, self._free, len(self._names), breach)
@@ -151,7 +156,7 @@ class Formula:
             blames += np.einsum("bk,bkm->bm", losses / (shares.sum(axis=2) + 1e-300), shares)
         return extended, blames
 
-    def _plane(self, split: ConcavePlusConvex, graph: Any, size: int) -> Objective:
+    def _plane(self, split: ConcavePlusConvex, graph: Any, size: int) -> TracedLikelihood:
         """The coordinates are affine in a few terms, in which the two parts curve as they did."""
         if size > _MAX_ENTRIES:
             raise UntraceableError("the model has too many unknown entries")
@@ -171,7 +176,7 @@ class Formula:
         self._uses = np.array([[j in term.parameters for j in range(count)] for term in terms])
         self.cost = 10_000 + split.cost * (2 ** len(terms) + 2 * len(terms) + 1)
         height, *slopes = self._terms[count + 1 :]
-        return Objective.of(
+        return TracedLikelihood.of(
             sum((s * term for s, term in zip(slopes, terms, strict=False)), height), np.ones(1)
         )
 

@@ -17,7 +17,7 @@ from leastfav.toolkit.proof._relaxation import CONSTRAINT, PLAIN
 _CONVEX = Op.SQUARE, Op.ABS, Op.EXP, Op.SOFTPLUS, Op.LOG1P_SQUARE
 
 
-class Losses(NamedTuple):
+class LossTerms(NamedTuple):
     """Σ weights × loss(term). A constraint has no loss, and requires weights × term ≥ 0."""
 
     kind: int
@@ -34,15 +34,15 @@ class Scale(NamedTuple):
 
 
 @attrs.frozen(eq=False)
-class Objective:
+class TracedLikelihood:
     """The sum of ``losses`` and ``constant``, which is rounded down."""
 
-    losses: list[Losses]
+    losses: list[LossTerms]
     constant: float
     scale: Scale | None = None
 
     @classmethod
-    def of(cls, term: Any, weights: Any) -> "Objective":
+    def of(cls, term: Any, weights: Any) -> "TracedLikelihood":
         """Σ weights × term."""
         merged: dict[Any, Any] = {}
         constraints, constants = [], []
@@ -60,7 +60,7 @@ class Objective:
         terms = np.concatenate([np.zeros(1), *constants])
         return cls(losses + constraints, math.fsum(terms) - 16 * ROUNDING * np.abs(terms).sum())
 
-    def with_scale(self, parameter: int) -> "Objective | None":
+    def with_scale(self, parameter: int) -> "TracedLikelihood | None":
         """The same with a common scale taken out, if the parameter is one."""
         losses, exponents, logs = [], set(), 0.0
         for group in self.losses:
@@ -76,16 +76,16 @@ class Objective:
             if kind == Op.LOG and not isinstance(rest, Term) and np.all(rest == 1):
                 logs -= power * weights.sum()
             elif kind in (Op.SQUARE, Op.ABS):
-                losses.append(Losses(kind, term.lift(rest), weights))
+                losses.append(LossTerms(kind, term.lift(rest), weights))
                 exponents.add(-power * (2 if kind == Op.SQUARE else 1))
-            elif kind == PLAIN and not (inside := Objective.of(rest, weights)).constant:
+            elif kind == PLAIN and not (inside := TracedLikelihood.of(rest, weights)).constant:
                 losses += inside.losses
                 exponents.add(-power)
             else:
                 return None
         if len(exponents) != 1 or logs * (exponent := exponents.pop()) <= 0:
             return None
-        return Objective(losses, self.constant, Scale(parameter, exponent, logs))
+        return TracedLikelihood(losses, self.constant, Scale(parameter, exponent, logs))
 
     def positive_parameters(self, lower: Any) -> set[int]:
         """Those whose range reaches 0, where a logarithm in the sum has no finite value."""
@@ -101,7 +101,7 @@ class Objective:
                         found.add(power.detail)
         return found
 
-    def cleared(self, count: int) -> "Objective | None":
+    def cleared(self, count: int) -> "TracedLikelihood | None":
         """A lower bound that is linear in the parameters, if the residuals are rational in them.
 
         |n / d| is at least |n| over the most that |d| can be in a box. That has no poles.
@@ -145,12 +145,12 @@ def _fraction(term: Term) -> Any:
     return a * d + c * b * term.detail, b * d
 
 
-def constraints_of(condition: Term) -> list[Losses]:
+def constraints_of(condition: Term) -> list[LossTerms]:
     """What follows from a condition's being true."""
     if condition.op is Op.MULTIPLY and all(arg.op is not Op.CONSTANT for arg in condition.args):
         return [group for arg in condition.args for group in constraints_of(arg)]
     term = condition.args[0] if condition.op is Op.STEP else abs(condition) - 0.5
-    return [Losses(CONSTRAINT, term, np.ones(term.size))]
+    return [LossTerms(CONSTRAINT, term, np.ones(term.size))]
 
 
 def affine_form(term: Any) -> tuple[float, dict[Term, float]]:
@@ -220,12 +220,12 @@ def _is_infinite(term: Term, weights: Any) -> bool:
     )
 
 
-def _as_losses(term: Term, weights: Any) -> Losses:
+def _as_losses(term: Term, weights: Any) -> LossTerms:
     if term.op in _CONVEX and weights.min() >= 0:
-        return Losses(int(term.op), term.args[0], weights)
+        return LossTerms(int(term.op), term.args[0], weights)
     if term.op is Op.LOG and weights.max() <= 0:
-        return Losses(int(Op.LOG), term.args[0], -weights)
-    return Losses(PLAIN, term, weights)
+        return LossTerms(int(Op.LOG), term.args[0], -weights)
+    return LossTerms(PLAIN, term, weights)
 
 
 @_once

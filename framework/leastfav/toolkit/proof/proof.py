@@ -21,7 +21,7 @@ _ROUND = 2e7
 _MAX_OPEN = 2_000_000
 
 
-class Verdict(NamedTuple):
+class ProofOutcome(NamedTuple):
     """Whether a claim is proved. If not, ``node`` breaks it, or else ``reason`` says why."""
 
     proved: bool
@@ -67,12 +67,14 @@ class Proof:
             return cls(model, y, box, effort)
         return None
 
-    def maximum(self, level: float, *, boxes: float = math.inf) -> Verdict:
+    def maximum(self, level: float, *, boxes: float = math.inf) -> ProofOutcome:
         """No node reaches ``level``. After `within` at a lower level, this costs little."""
         nowhere = np.empty((0, len(self._to_set)))
         return self.within(level, nowhere, nowhere, boxes=boxes)
 
-    def within(self, level: float, lower: Any, upper: Any, *, boxes: float = math.inf) -> Verdict:
+    def within(
+        self, level: float, lower: Any, upper: Any, *, boxes: float = math.inf
+    ) -> ProofOutcome:
         """Each lies in one of the regions from ``lower`` to ``upper``, (m,) or (regions, m)."""
         regions = np.stack([np.atleast_2d(lower), np.atleast_2d(upper)], axis=1).astype(float)
 
@@ -89,7 +91,7 @@ class Proof:
 
     def target_within(
         self, level: float, target: Part, lower: Any, upper: Any, *, boxes: float = math.inf
-    ) -> Verdict:
+    ) -> ProofOutcome:
         """At each, the k entries of ``target`` lie between ``lower`` and ``upper``, (k,) each."""
         ends, last = np.array([np.ravel(lower), np.ravel(upper)], dtype=float), self.boxes + boxes
 
@@ -100,14 +102,14 @@ class Proof:
         try:
             question = self._formula.question(level, target)
         except (UntraceableError, RecursionError) as error:
-            return Verdict(False, reason=f"the target cannot be enclosed ({error})")
+            return ProofOutcome(False, reason=f"the target cannot be enclosed ({error})")
         for side, entry in zip(*np.isfinite(ends).nonzero(), strict=True):
             sign = 1.0 if side else -1.0
             # An end may be attained, as on a face of the box.
             question.brancher.aim(entry, sign, np.nextafter(sign * ends[side, entry], np.inf))
             if not (verdict := self._exclude(question, level, breaks, last - self.boxes)[0]).proved:
                 return verdict
-        return Verdict(True)
+        return ProofOutcome(True)
 
     def target_near(
         self,
@@ -119,7 +121,7 @@ class Proof:
         *,
         price: float = 0.0,
         boxes: float = math.inf,
-    ) -> Verdict:
+    ) -> ProofOutcome:
         """At each, the loss Σ (weights × (target − center))² is at most ``risk``.
 
         With a ``price``, the claim is that loss ≤ risk + price × (exp(level − log-likelihood) − 1)
@@ -136,7 +138,7 @@ class Proof:
         try:
             question = self._formula.question(level, target, (center, weights, risk), price)
         except (UntraceableError, RecursionError) as error:
-            return Verdict(False, reason=f"the target cannot be enclosed ({error})")
+            return ProofOutcome(False, reason=f"the target cannot be enclosed ({error})")
         return self._exclude(question, -math.inf if price else level, breaks, boxes)[0]
 
     def _exclude(
@@ -146,7 +148,7 @@ class Proof:
         breaks: Callable[[Array], Any],
         most: float,
         regions: Array | None = None,
-    ) -> tuple[Verdict, tuple[Array, Array]]:
+    ) -> tuple[ProofOutcome, tuple[Array, Array]]:
         """The verdict, and the boxes not excluded with their margins.
 
         ``breaks`` gives the log-likelihood at which each node would break the claim. The boxes with
@@ -156,11 +158,11 @@ class Proof:
         margins = np.where(np.isfinite(margins), margins, 0.0)
         regions = np.empty((0, *boxes.shape[1:])) if regions is None else regions
         aside: list[tuple[Array, Array]] = []
-        verdict, last, start, bar = Verdict(True), self.boxes + most, self.work, None
+        verdict, last, start, bar = ProofOutcome(True), self.boxes + most, self.work, None
         with contextlib.ExitStack() as stack, np.errstate(all="ignore"):
             while len(boxes) and verdict.proved:
                 if self.work >= self._budget or self.boxes >= last or len(boxes) > _MAX_OPEN:
-                    verdict = Verdict(False, reason="the proof's budget ran out")
+                    verdict = ProofOutcome(False, reason="the proof's budget ran out")
                     break
                 # Small rounds at first, since a node that breaks the claim makes the rest needless.
                 work = min(max((self.work - start) / 8, _ROUND / 16), _ROUND)
@@ -180,9 +182,9 @@ class Proof:
                 boxes = np.concatenate([boxes[count:], children])
                 margins = np.concatenate([margins[count:], found])
                 if (node := self._counterexample(step, breaks)) is not None:
-                    verdict = Verdict(False, node)
+                    verdict = ProofOutcome(False, node)
                 elif step.margins.min(initial=0) == -np.inf:
-                    verdict = Verdict(
+                    verdict = ProofOutcome(
                         False, reason="rounding hides whether a point reaches the level"
                     )
 

@@ -17,7 +17,7 @@ from leastfav_conformity.intervals.profiling.entries import TargetProfiles
 from leastfav_conformity.intervals.profiling.maximum import Maximum
 from leastfav_conformity.intervals.profiling.objectives import Concave
 from leastfav_conformity.intervals.profiling.profiles import (
-    Limits,
+    ProfileLimits,
     Quantities,
     both_sides,
     fits_at,
@@ -66,7 +66,7 @@ class ProfileTest:
             cutoffs[:, scale] = self.maximum.count * (2 * logs + np.expm1(-2 * logs))
         return cutoffs
 
-    def parameter_limits(self, cutoffs: Array) -> Limits:
+    def parameter_limits(self, cutoffs: Array) -> ProfileLimits:
         """Every lower limit and then every upper one, in coordinates."""
         maximum, space, scale = self.maximum, self.maximum.coordinates, self.maximum.scale_axis
         which, signs = both_sides(np.arange(space.dim))
@@ -79,7 +79,7 @@ class ProfileTest:
             points[which == scale, scale] = formulas.scale_limits(maximum, self.confidence)
         wanted = points[np.arange(len(which)), which]
         values = wanted.clip(space.lower[which], space.upper[which])
-        limits = Limits(values, points, cutoffs.flatten(), values != wanted)
+        limits = ProfileLimits(values, points, cutoffs.flatten(), values != wanted)
         if len(rows := np.flatnonzero(~closed)):
             found = trace(Quantities(maximum), which[rows], signs[rows], cutoffs.ravel()[rows])
             limits.replace_rows(
@@ -225,7 +225,7 @@ class ProfileTest:
 
     def _traced_globally(
         self, quantities: Quantities, which: Indices, signs: Array, cutoffs: Array
-    ) -> Limits:
+    ) -> ProfileLimits:
         """`trace`, taken up again wherever another hill is higher at a limit."""
         maximum, refits = self.maximum, self._simulation.refits
         limits, rows = trace(quantities, which, signs, cutoffs, tol=1e-4), np.arange(len(which))

@@ -10,7 +10,12 @@ from leastfav_conformity.intervals.laws.formulas import student_cutoff
 from leastfav_conformity.intervals.laws.simulation import is_whole
 from leastfav_conformity.intervals.profiling.maximum import FAR, Maximum
 from leastfav_conformity.intervals.profiling.objectives import Concave, Squares
-from leastfav_conformity.intervals.profiling.profiles import Limits, Quantities, both_sides, trace
+from leastfav_conformity.intervals.profiling.profiles import (
+    ProfileLimits,
+    Quantities,
+    both_sides,
+    trace,
+)
 from leastfav_conformity.solver.cuts import Indices
 
 _MAX_STRETCH = 3.5
@@ -90,7 +95,7 @@ def opposed(quantities: Quantities, which: Indices, cutoff: float) -> bool:
     return bool(((products[0, 1] < -0.3 * lengths) | constant).all())
 
 
-def _stretch(maximum: Maximum, which: Indices, limits: Limits) -> Array:
+def _stretch(maximum: Maximum, which: Indices, limits: ProfileLimits) -> Array:
     """Each limit's distance over what the curvature at the peak foretells, on the better scale."""
     space, best = maximum.coordinates, maximum.point[which]
     foretold = np.sqrt(np.diag(maximum.covariance))[which] * maximum.root(limits.ratios)

@@ -16,7 +16,12 @@ from leastfav import Array, toolkit
 from leastfav.toolkit import Derivatives, Mask
 from leastfav_conformity.intervals.profiling.coordinates import Coordinates
 from leastfav_conformity.intervals.profiling.maximum import Maximum
-from leastfav_conformity.intervals.profiling.profiles import Limits, Quantities, both_sides, trace
+from leastfav_conformity.intervals.profiling.profiles import (
+    ProfileLimits,
+    Quantities,
+    both_sides,
+    trace,
+)
 from leastfav_conformity.solver.cuts import Indices
 
 _CELLS = 2**20
@@ -146,7 +151,7 @@ class TargetProfiles:
 
     def traced(
         self, which: Indices, signs: Array, cutoffs: Array, points: Array, ratios: Array
-    ) -> Limits:
+    ) -> ProfileLimits:
         if self.is_hidden:
             scores = 0.95 * signs * np.sqrt((cutoffs - ratios).clip(0)) * (ratios > 0)
             points, ratios = np.column_stack([points, scores]), ratios + scores**2

@@ -69,7 +69,7 @@ class Quantities:
         return Hold(depends, lambda points, rows: self.at(points, which[rows]), values)
 
 
-class Limits(NamedTuple):
+class ProfileLimits(NamedTuple):
     """One row for each limit. At a jump, ``values`` is beyond it and ``points`` are short of it."""
 
     values: Array
@@ -78,7 +78,7 @@ class Limits(NamedTuple):
     on_edge: Mask
     """Where the set ends before the cutoff is reached; with infinite values if it has no end."""
 
-    def replace_rows(self, rows: Indices, other: "Limits") -> None:
+    def replace_rows(self, rows: Indices, other: "ProfileLimits") -> None:
         for ours, theirs in zip(self, other, strict=True):
             ours[rows] = theirs
 
@@ -101,7 +101,7 @@ def trace(
     *,
     tol: float | Array = _EXACT,
     starts: tuple[Array, Array] | None = None,
-) -> Limits:
+) -> ProfileLimits:
     """From ``starts`` (points and ratios), by default the outermost known to be within the cutoff.
 
     It is the secant method on the root of the ratio, which is nearly straight, inside a bracket.
@@ -202,7 +202,7 @@ def trace(
     on_face = ((points <= space.lower) | (points >= space.upper)).any(axis=1)
     cornered = walled & (outer < np.inf) & on_face & (quantities.table is not None)
     values = np.where(cornered, inner, values)
-    return Limits(signs * values, points, ratios, endless | (values >= edge) | cornered)
+    return ProfileLimits(signs * values, points, ratios, endless | (values >= edge) | cornered)
 
 
 def fits_at(
