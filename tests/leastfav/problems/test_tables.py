@@ -169,6 +169,7 @@ def test_layout_is_inferred(read, text, values, index, columns):
         ("n,y\na,1\nb,5\nMin,1\nMax,5", r"\[4, -1\]", {"skip": [4, -1]}, [1, 5]),
         ("n,y\na,1\n#b,\nc,4\n", "comments", {"comments": False}, [1, NAN, 4]),
         ("a,b\n1,2\n3\n5,4", "Line 3 has 1 cells", {"skip": [3]}, [[1, 2], [5, 4]]),
+        ("a,b\n1,2\n3\n", "one name or several", {"decimal": ","}, [1.2, 3]),
         ("y\n# by eye\n[mg]\noops\n1", "line 4, 'oops'", {"missing": "oops"}, [NAN, 1]),
         ("north,\nsouth,2\n", "header = false", {"header": False}, [NAN, 2]),
         ("sample,conc\ns0,BLQ\ns1,1.5\n", "line 2, 'BLQ'", {"missing": "BLQ"}, [NAN, 1.5]),

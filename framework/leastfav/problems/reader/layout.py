@@ -113,6 +113,10 @@ def find_layout(text: str, told: ReaderSettings) -> Layout:
         raise InputError("It has no rows of numbers. Check header and separator.")
 
     titles = _titles(header, body, pattern, separator, told)
+    if header and len(titles) == 1 and not (told.separator or told.decimal):
+        is_unquoted = '"' not in lines[header.line - 1]
+        if is_unquoted and "," in titles[0] and any("," in row.cells[0] for row in body):
+            raise _doubt(header, "one name or several", "separator = ',', or decimal = ',' for one")
     inside = (row for line, row in gaps.items() if rows[start].line < line < body[-1].line)
     empty = [row.line for row in inside if _could_be_gaps(row, len(titles))]
     if told.empty_rows == "missing":
