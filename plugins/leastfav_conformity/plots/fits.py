@@ -1,5 +1,7 @@
 """The plots of a `Fit`: the data with the fitted curve, the residuals, and the profiles."""
 
+from __future__ import annotations
+
 from contextlib import suppress
 from functools import partial
 from typing import Any
