@@ -294,3 +294,22 @@ def test_a_condition_on_the_scale_is_kept_and_narrows_nothing_that_fits():
     assert result.value == pytest.approx(nodes[heights.argmax()], abs=0.02)
     assert (result.lower <= kept.min(axis=0)).all()
     assert (result.upper >= kept.max(axis=0)).all()
+
+
+def test_a_curve_that_is_pinned_at_the_origin_has_no_width_there():
+    band = Fit(CURVE, BOX).band(Y, lf.Prediction([0.0, 0.5], noisy=False))
+    assert (band.lower[0], band.upper[0]) == (0, 0)
+    assert band.lower[1] < band.value[1] < band.upper[1]
+    assert not any(band.box_decides)
+
+
+def test_a_band_opens_before_a_knot_that_may_lie_earlier():
+    x, at = np.linspace(0, 10, 25), np.array([2, 5.1, 8])
+    hinge = NonlinearRegression(lambda x, knot, slope: slope * np.maximum(x - knot, 0), x)
+    y, box = hinge.simulate([5, 1, 0.4], rng=0), lf.Box(knot=(0, 10), slope=(0, 5))
+    band = Fit(hinge, box).band(y, lf.Prediction(at, noisy=False))
+    knots, slopes = lf.Box(knot=(4, 6.5), slope=(0.5, 1.6)).grid(300).nodes.T[..., None]
+    squares = np.square(y - slopes * np.maximum(x - knots, 0)).sum(axis=1)
+    kept = squares <= squares.min() * (1 + stats.t.ppf(0.975, 23) ** 2 / 23)
+    assert band.value[1] == 0
+    assert band.upper == pytest.approx((slopes * np.maximum(at - knots, 0))[kept].max(0), abs=0.04)

@@ -109,10 +109,19 @@ class ProfileTest:
             return simulated_cutoffs(profiles, self._simulation, self.cutoff)
         if profiles.is_hidden or (method == "formula" and size > _MAX_CORRECTED):
             return np.full((2, size), self.cutoff)
-        which = spaced(size, _MAX_SIMULATED if method == "simulation" else _MAX_CORRECTED)
-        cutoffs, places = self._cutoffs(profiles.quantities, which, method), np.arange(size)
-        before, after = np.searchsorted(which, places, "right") - 1, np.searchsorted(which, places)
-        return np.maximum(cutoffs[:, before], cutoffs[:, after])
+        # An entry that is flat at the best fit, as before a knot, has no law to simulate there.
+        moving, cutoffs = np.flatnonzero(profiles.standard_errors()), np.zeros((2, size))
+        if len(moving):
+            most = _MAX_SIMULATED if method == "simulation" else _MAX_CORRECTED
+            which = moving[spaced(len(moving), most)]
+            found = self._cutoffs(profiles.quantities, which, method)
+            before, after = (
+                np.searchsorted(which, moving, "right") - 1,
+                np.searchsorted(which, moving),
+            )
+            cutoffs[:, moving] = np.maximum(found[:, before], found[:, after])
+        widest = self._markov_cutoff if method == "markov" else max(cutoffs.max(), self.cutoff)
+        return np.where(cutoffs > 0, cutoffs, widest)
 
     def p_value(self, quantities: Quantities, which: Indices, values: Array, method: str) -> float:
         """Of the hypothesis that the quantities ``which`` have these values."""

@@ -211,7 +211,9 @@ class TargetProfiles:
     def _table(self, points: Array) -> Array:
         space = self.maximum.coordinates
         nodes = space.nodes(space.clip(points[:, : space.dim]))
-        if not (inside := space.inside(nodes)).all():
+        inside = np.isfinite(nodes).all(axis=1)  # a step along a flat entry is NaN
+        inside[inside] = space.inside(nodes[inside])
+        if not inside.all():
             nodes = np.where(inside[:, None], nodes, self.maximum.node)
         means, deviations = self.entries.moments(nodes)
         if self.is_hidden:

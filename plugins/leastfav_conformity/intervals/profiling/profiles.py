@@ -199,6 +199,10 @@ def trace(
             )
         who = who[~(arrived | tight & confirmed | (low >= edge[who]) | endless[who])]
     values = np.where(endless, edge, np.where(outer < np.inf, outer, inner))
+    if quantities.table is not None and endless.any():
+        # An entry that no parameter moves meets any tiny aim, to within the fit's tolerance.
+        constant = endless & (signs * quantities.at(points[:, None], which)[:, 0] == origin)
+        values, endless = np.where(constant, origin, values), endless & ~constant
     on_face = ((points <= space.lower) | (points >= space.upper)).any(axis=1)
     cornered = walled & (outer < np.inf) & on_face & (quantities.table is not None)
     values = np.where(cornered, inner, values)
