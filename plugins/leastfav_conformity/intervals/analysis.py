@@ -90,6 +90,10 @@ class Analysis:
         survey, maximum = self.maximum.evaluation, self.maximum
         if not isinstance(survey, toolkit.Survey):
             record = SearchRecord(nodes=0, evaluations=0, proved=True)
+            if not self.columns and self.profiles.may_bend:
+                self.profiles.scatter(self.test.cutoff)
+                count, obstacle = len(maximum.points), "the target was only traced"
+                record = SearchRecord(nodes=count, evaluations=count, obstacle=obstacle)
             return self._finished(*self.target_limits(), record, self._only_region(0))
         if tolerance := self._prove_if_regular(survey):
             work = len(maximum.points), survey.cube.evaluations

@@ -12,6 +12,7 @@ from leastfav_conformity.indices.likelihood import Likelihood
 from leastfav_conformity.intervals import projection
 from leastfav_conformity.intervals.analysis import Analysis, Intervals
 from leastfav_conformity.intervals.laws.inversion import ProfileTest
+from leastfav_conformity.intervals.profiling.entries import may_bend
 from leastfav_conformity.intervals.profiling.ranges import is_flat, names_of
 from leastfav_conformity.intervals.results import METHODS, Band
 from leastfav_conformity.intervals.sample import find_maximum
@@ -40,11 +41,13 @@ class Procedure:
             return lf.FiniteSet(given.lower[None], given.parameters)
         return given
 
-    def profile_test(self, y: Any) -> ProfileTest:
+    def profile_test(self, y: Any, *, bends: bool = False) -> ProfileTest:
         likelihood, others = self._split(self._tests(self.level))
         calibration = getattr(likelihood, "calibration", None) or "auto"
         must_search = bool(others) or likelihood is None or calibration == "markov"
-        maximum = find_maximum(self.model, y, self.where, self.search, must_search=must_search)
+        maximum = find_maximum(
+            self.model, y, self.where, self.search, must_search=must_search, bends=bends
+        )
         return ProfileTest(maximum, getattr(likelihood, "confidence", self.level), calibration)
 
     def intervals(self, y: Any, target: lf.Target) -> Intervals:
@@ -55,7 +58,8 @@ class Procedure:
                 joint = (tests, 0.0) if likelihood else self._joint_tests(target)
                 return projection.on_nodes(evaluation, target, *joint)
             order = [*map(self.model.parameters.index, names_of(self.model, self.where))]
-            analysis = Analysis(self.profile_test(y), target, order)
+            test = self.profile_test(y, bends=may_bend(target, self.model.parameters))
+            analysis = Analysis(test, target, order)
             if likelihood is None or is_flat(analysis.maximum.evaluation):
                 return projection.with_indices(analysis, *self._joint_tests(target))
             return (

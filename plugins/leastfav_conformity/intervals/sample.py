@@ -19,8 +19,12 @@ def find_maximum(
     search: dict[str, Any],
     *,
     must_search: bool,
+    bends: bool,
 ) -> Maximum:
-    """Its ``evaluation`` is a `Survey`, unless the likelihood is known to have one peak only."""
+    """Its ``evaluation`` is a `Survey`, unless the likelihood is known to have one peak only.
+
+    A linear regression in a box is searched all the same if its target ``bends``, for the proof.
+    """
     ranges = ranges_of(uncertainty)
     middle = [np.mean(ranges[name][:2]) if name in ranges else 1.0 for name in model.parameters]
     evaluation = lf.Evaluation(model, y, [middle])
@@ -30,7 +34,8 @@ def find_maximum(
         _require_residuals(evaluation, len(model.parameters) - 1 - fixed)
     if is_plain(uncertainty) and not must_search:
         if form is not None and form.linear:
-            found = maxima.of_linear(evaluation, ranges, form)
+            is_boxed = {*model.parameters} <= {*ranges, form.scale} and len(ranges) < 16
+            found = None if bends and is_boxed else maxima.of_linear(evaluation, ranges, form)
         elif isinstance(model, toolkit.IsConcave):
             found = maxima.of_concave(evaluation, ranges)
     if found is not None and (found.is_smooth or not _can_search(found, ranges)):

@@ -313,3 +313,28 @@ def test_a_band_opens_before_a_knot_that_may_lie_earlier():
     kept = squares <= squares.min() * (1 + stats.t.ppf(0.975, 23) ** 2 / 23)
     assert band.value[1] == 0
     assert band.upper == pytest.approx((slopes * np.maximum(at - knots, 0))[kept].max(0), abs=0.04)
+
+
+LINE = NonlinearRegression(lambda x, a, b: a + b * x, np.arange(10.0))
+FLAT = 1 + 0.1 * LINE.x + np.random.default_rng(3).normal(size=10)
+
+
+@pytest.mark.parametrize("box", [None, lf.Box(a=(-10, 10), b=(-5, 5))])
+@pytest.mark.parametrize(
+    "function", [lambda b: abs(b), lambda b: np.maximum(-b, 0), lambda b: np.where(b > 0, 1.0, 0.0)]
+)
+def test_a_kink_in_the_target_of_a_linear_regression_is_not_taken_for_a_line(function, box):
+    low, high = sm.OLS(FLAT, sm.add_constant(LINE.x)).fit().conf_int()[1]
+    assert low < 0 < high
+    values, result = (
+        function(np.linspace(low, high, 2001)),
+        Fit(LINE, box, target=function).estimate(FLAT),
+    )
+    assert [*result.lower, *result.upper] == pytest.approx([values.min(), values.max()], abs=2e-3)
+    assert result.search.proved == (box is not None)
+
+
+@pytest.mark.parametrize("box", [None, lf.Box(a=(-10, 10), b=(-5, 5))])
+def test_a_ratio_whose_denominator_may_be_zero_is_unbounded(box):
+    result = Fit(LINE, box, target=lambda a, b: -a / b).estimate(FLAT)
+    assert (result.lower[0], result.upper[0]) == (-np.inf, np.inf)

@@ -5,6 +5,7 @@ standard normal, and the entry's limits are profile limits like any other. For a
 regression they are Student's prediction interval.
 """
 
+from collections.abc import Sequence
 from functools import cached_property
 from typing import Any
 
@@ -28,6 +29,16 @@ _CELLS = 2**20
 _WAVE = 32
 _SETTLED = 2e-3  # of a band's width
 SCORES = np.linspace(-8, 8, 129)
+_SCATTERED = 256
+_POLE = 1e3  # standard errors
+
+
+def may_bend(target: lf.Target, names: Sequence[str]) -> bool:
+    """Whether it may have kinks or steps that the model lacks, and that no probe would find."""
+    if not isinstance(target, toolkit.Quantity):
+        return not isinstance(target, lf.Prediction | lf.State)
+    at = target.part.at
+    return not toolkit.is_affine(lambda *node: at(dict(zip(names, node, strict=True))), len(names))
 
 
 @attrs.frozen(eq=False, slots=False)
@@ -102,6 +113,29 @@ class TargetProfiles:
         return bool(self.entries.moments(nodes[space.inside(nodes)])[1].any())
 
     @cached_property
+    def may_bend(self) -> bool:
+        return may_bend(self.entries.target, self.maximum.evaluation.model.parameters)
+
+    def scatter(self, cutoff: float) -> None:
+        """Spread known points over the region, from which limits beyond a flat part are traced."""
+        maximum, space = self.maximum, self.maximum.coordinates
+        axes = np.flatnonzero(np.arange(space.dim) != maximum.scale_axis)
+        if not len(axes):
+            return
+        trace(Quantities(maximum), *both_sides(axes), np.full(2 * len(axes), 0.999 * cutoff))
+        directions = np.random.default_rng(0).normal(size=(_SCATTERED, len(axes)))
+        directions /= np.linalg.norm(directions, axis=1, keepdims=True)
+        lengths = maximum.root(cutoff) * np.linspace(0.5, 1, _SCATTERED)[:, None]
+        shape = toolkit.square_root(maximum.covariance[np.ix_(axes, axes)])
+        points = np.tile(maximum.point, (_SCATTERED, 1))
+        points[:, axes] += lengths * directions @ shape.T
+        points = space.clip(points)
+        if maximum.scale_axis is not None:  # this moves each point's scale to its best
+            free = np.zeros(points.shape, dtype=bool)
+            maximum.objective.derivatives(points, np.zeros(_SCATTERED, dtype=int), free)
+        maximum.add(points, maximum.ratios_at(points))
+
+    @cached_property
     def quantities(self) -> Quantities:
         maximum = _with_score(self.maximum) if self.is_hidden else self.maximum
         return Quantities(maximum, self._table, self.entries.size)
@@ -146,6 +180,11 @@ class TargetProfiles:
             points, ratios = np.vstack([points, found.points[:, :dim]]), np.append(ratios, own)
             if gains.max() <= _SETTLED:
                 break
+        if self.may_bend and (errors := self.standard_errors()).any():
+            # So far out, and still well within the cutoff: a ratio is running into its pole.
+            is_far = np.abs(ends - entries.at_best.mean.ravel()) > _POLE * errors
+            is_pole = is_far & (errors > 0) & (ratios[where] < 0.99 * cutoffs) & ~walled
+            ends = np.where(is_pole, [[-np.inf], [np.inf]], ends)
         used, where = np.unique(where, return_inverse=True)
         return ends, points[used], where.reshape(ends.shape), walled
 
@@ -160,6 +199,8 @@ class TargetProfiles:
     @cached_property
     def linear_errors(self) -> Array | None:
         """In a linear regression: each entry's standard error, if the target is linear too."""
+        if self.may_bend:
+            return None
         maximum, space = self.maximum, self.maximum.coordinates
         axes = maximum.objective.mean_axes
         bends, turn = np.linalg.eigh(
