@@ -338,3 +338,12 @@ def test_a_kink_in_the_target_of_a_linear_regression_is_not_taken_for_a_line(fun
 def test_a_ratio_whose_denominator_may_be_zero_is_unbounded(box):
     result = Fit(LINE, box, target=lambda a, b: -a / b).estimate(FLAT)
     assert (result.lower[0], result.upper[0]) == (-np.inf, np.inf)
+
+
+def test_new_counts_get_a_band_although_a_wild_step_overflows():
+    x = np.arange(1.0, 13)
+    model = GeneralizedLinear(np.column_stack([np.ones(12), x]), "poisson")
+    for counts in np.random.default_rng(1).poisson(np.exp(0.2 * x), (4, 12)):
+        band = Fit(model).band(counts, lf.Prediction([[1, 0], [1, 12]]))
+        low, high = stats.poisson.interval(0.95, band.value)
+        assert ((band.lower <= low) & (high <= band.upper) & (band.upper < 3 * high + 3)).all()

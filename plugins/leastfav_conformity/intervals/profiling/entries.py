@@ -16,7 +16,7 @@ import leastfav as lf
 from leastfav import Array, toolkit
 from leastfav.toolkit import Derivatives, Mask
 from leastfav_conformity.intervals.profiling.coordinates import Coordinates
-from leastfav_conformity.intervals.profiling.maximum import Maximum
+from leastfav_conformity.intervals.profiling.maximum import FAR, Maximum
 from leastfav_conformity.intervals.profiling.profiles import (
     ProfileLimits,
     Quantities,
@@ -252,11 +252,17 @@ class TargetProfiles:
     def _table(self, points: Array) -> Array:
         space = self.maximum.coordinates
         nodes = space.nodes(space.clip(points[:, : space.dim]))
-        inside = np.isfinite(nodes).all(axis=1)  # a step along a flat entry is NaN
+        inside: Any = np.isfinite(nodes).all(axis=1)  # a step along a flat entry is NaN
         inside[inside] = space.inside(nodes[inside])
         if not inside.all():
             nodes = np.where(inside[:, None], nodes, self.maximum.node)
-        means, deviations = self.entries.moments(nodes)
+        try:
+            means, deviations = self.entries.moments(nodes)
+        except lf.InputError:  # with no box, a wild step can overflow where nothing fits anyway
+            heights = self.maximum.evaluation.at(nodes).log_likelihood
+            inside &= heights > self.maximum.log_likelihood - 10 * FAR
+            nodes = np.where(inside[:, None], nodes, self.maximum.node)
+            means, deviations = self.entries.moments(nodes)
         if self.is_hidden:
             means = means + deviations * self.entries.deviate(points[:, -1:])
         return means if inside.all() else np.where(inside[:, None], means, np.nan)
