@@ -66,6 +66,7 @@ def printed(ax):
 
 
 def test_a_plot_makes_its_own_axes_and_leaves_the_settings_alone():
+    plt.close("all")
     plt.switch_backend("agg")
     before = dict(mpl.rcParams)
     ax = SHRINKAGE.estimate([0, 3, 0, 0]).plot()

@@ -464,6 +464,7 @@ def test_a_cluster_that_loses_a_worker_midway_gives_the_same_numbers(client, tmp
     assert int(victim.read_text()) in before - set(client.run(os.getpid).values())
 
 
+@pytest.mark.filterwarnings("ignore:`apply_async` is deprecated")  # joblib, of its own Dask backend
 def test_a_cluster_is_named_in_three_ways(client):
     expected = fragile_study()
     assert fragile_study(workers="dask") == expected

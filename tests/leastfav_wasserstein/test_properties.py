@@ -1,5 +1,6 @@
 """Laws that hold on rotated, ill-conditioned, singular and rectangular problems alike."""
 
+import attrs
 import numpy as np
 import pytest
 from hypothesis import assume, given, settings
@@ -83,9 +84,12 @@ def test_the_risk_grows_with_the_radii(case, signal_growth, noise_growth):
 @settings(max_examples=20)
 @given(st.lists(problems((3, 2)), min_size=1, max_size=4))
 def test_a_stack_has_the_brackets_of_its_problems(parts):
-    stack = Case(*map(np.array, list(zip(*parts, strict=True))[:5])).estimator().solve()
+    def solve(case):  # with variances 1e12 apart, rounding can exceed the default tolerance
+        return attrs.evolve(case.estimator(), tol=1e-4).solve()
+
+    stack = solve(Case(*map(np.array, list(zip(*parts, strict=True))[:5])))
     for case, together in zip(parts, stack, strict=True):
-        alone = case.estimator().solve()
+        alone = solve(case)
         assert max(alone.risk_lower, together.risk_lower) <= min(alone.risk, together.risk)
 
 

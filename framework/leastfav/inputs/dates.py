@@ -118,8 +118,9 @@ def _formatted(labels: Sequence[Any]) -> Iterator[tuple[str, list[datetime]]]:
         return
     texts = [re.sub("Q([1-4])", lambda q: f"Q{3 * int(q[1]) - 2}", str(x)) for x in labels]
     for form in _formats(re.sub(r"\d", "0", texts[-1])):
+        year, code = ("", "") if "%y" in form.lower() else (" 1900", " %Y")  # or Python warns
         with suppress(ValueError):
-            times = [datetime.strptime(text, form) for text in texts]
+            times = [datetime.strptime(text + year, form + code) for text in texts]
             if all(_YEARS[0] <= time.year <= _YEARS[1] for time in times):
                 yield form, times
 

@@ -17,12 +17,12 @@ from leastfav_models.inputs import settle
 from leastfav_models.state_space.kalman.filtering import Filtered
 
 
-@attrs.frozen(eq=False, repr=False, kw_only=True)
+@attrs.frozen(eq=False, repr=False)
 class _Entries(toolkit.Part):
     """A part that is read straight from some columns of the nodes."""
 
-    columns: slice
-    shape: tuple[int, ...]
+    columns: slice = attrs.field(kw_only=True)
+    shape: tuple[int, ...] = attrs.field(kw_only=True)
 
     def evaluate(self, nodes: lf.Array, parameters: Sequence[str]) -> lf.Array:
         values = nodes[:, self.columns].reshape(len(nodes), *self.shape)

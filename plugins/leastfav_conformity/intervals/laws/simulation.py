@@ -87,6 +87,7 @@ class Simulation:
             tol = _TIE / 10 if is_whole(samples) else 1e-2  # ties must be seen as ties
             if samples[0].size <= 32 and tol < _TIE:
                 samples, repeats = np.unique(samples, axis=0, return_inverse=True)
+                repeats = repeats.ravel()  # NumPy 2.0 adds an axis
             stack = attrs.evolve(objective, samples=samples)
             held = self.refits.best(stack, null.point, null, tol).values
             free = self.refits.best(stack, null.point, None, tol).values
