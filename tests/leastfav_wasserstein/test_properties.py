@@ -1,12 +1,12 @@
 """Laws that hold on rotated, ill-conditioned, singular and rectangular problems alike."""
 
-import attrs
 import numpy as np
 import pytest
 from hypothesis import assume, given, settings
 from hypothesis import strategies as st
 from hypothesis.extra.numpy import arrays
 
+import leastfav as lf
 from leastfav.testing import strategies
 from tests.leastfav_wasserstein import oracles
 from tests.leastfav_wasserstein.problems import Case, scalar
@@ -84,13 +84,19 @@ def test_the_risk_grows_with_the_radii(case, signal_growth, noise_growth):
 @settings(max_examples=20)
 @given(st.lists(problems((3, 2)), min_size=1, max_size=4))
 def test_a_stack_has_the_brackets_of_its_problems(parts):
-    def solve(case):  # with variances 1e12 apart, rounding can exceed the default tolerance
-        return attrs.evolve(case.estimator(), tol=1e-4).solve()
+    def solve(case):
+        try:
+            return case.estimator().solve()
+        except lf.ConvergenceError as error:  # a risk 1e-12 of the signal's is lost in rounding
+            return error.result
 
     stack = solve(Case(*map(np.array, list(zip(*parts, strict=True))[:5])))
     for case, together in zip(parts, stack, strict=True):
         alone = solve(case)
         assert max(alone.risk_lower, together.risk_lower) <= min(alone.risk, together.risk)
+        for found in alone, together:
+            gap = found.risk - found.risk_lower
+            assert gap <= 2e-6 * found.risk + 1e-12 * (np.trace(case.signal_cov) + 1)
 
 
 @given(cases)
