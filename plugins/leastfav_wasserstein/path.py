@@ -95,9 +95,11 @@ def solve_path(problem: EstimationProblem, signal_radii: Any, noise_radii: Any) 
     path, solutions = RadiusPath(problem), []
     for radii in zip(*np.broadcast_arrays(signal, noise), strict=True):
         solutions.append(solution := path.solve(*radii))
-        so_far = WassersteinPath(solutions=tuple(solutions))
-        solution.certificate.require(problem.tol, so_far)
-    return so_far
+        if not solution.certificate.meets(problem.tol):
+            break
+    result = WassersteinPath(solutions=tuple(solutions))
+    solution.certificate.require(problem.tol, result)
+    return result
 
 
 def _as_radii(given: Any, name: str, own: float) -> lf.Array:

@@ -1,8 +1,7 @@
 """A model, a sample and a set, seen from the unit cube of the set's free parameters."""
 
-import copy
 import itertools
-from typing import Any, Self
+from typing import Any
 
 import numpy as np
 
@@ -52,13 +51,6 @@ class Cube:
                 "Fix some of them, or give the candidates as a FiniteSet."
             )
         return dim
-
-    def with_sample(self, y: Array) -> Self:
-        """The same cube for another sample, such as a simulated one."""
-        other = copy.copy(self)
-        other._origin = Evaluation(self.model, y, self._origin.nodes)
-        other.y = other._origin.y
-        return other
 
     def nodes(self, points: Array) -> Array:
         """In the model's order."""
