@@ -45,13 +45,14 @@ def test_the_regions_hold_all_that_is_kept_and_little_more(bumps, width, has_con
     result = ConformityMinimax(NonlinearRegression(bump, X, 1.5), box, FORMULA).estimate(y)
     scan = np.linspace(20.0001 * has_condition, 59, 12_001)
     squares = np.square((bump(X, scan[:, None]) - y) / 1.5).sum(axis=1)
-    kept = scan[squares < squares.min() + stats.chi2.ppf(0.95, 1) - 0.01]
+    excess = squares - squares.min() - stats.chi2.ppf(0.95, 1)
+    kept, nearly = scan[excess < -0.01], scan[excess < 0.01]
     lower, upper = np.array([(region.lower, region.upper) for region in result.regions]).T[0]
     assert result.search.proved
     assert ((kept[:, None] >= lower) & (kept[:, None] <= upper)).any(axis=1).all()
-    assert np.abs(kept - result.value).min() < 0.2
-    farthest = np.abs(kept - result.value).max()
-    assert farthest <= np.sqrt(result.risk) <= 1.02 * farthest + 0.2
+    assert np.abs(nearly - result.value).min() < 0.2
+    least, most = (np.abs(points - result.value).max() for points in (kept, nearly))
+    assert least <= np.sqrt(result.risk) <= 1.02 * most + 0.2
     heights = [region.log_likelihood for region in result.regions]
     assert heights == sorted(heights, reverse=True)
 

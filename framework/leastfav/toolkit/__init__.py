@@ -9,6 +9,7 @@ from leastfav.core.sets import bounds_of, members_among
 from leastfav.core.targets import Quantity, as_target
 from leastfav.expressions.batching import evaluate_batched
 from leastfav.expressions.graph import UntraceableError
+from leastfav.expressions.monotone import is_monotone
 from leastfav.expressions.stand_ins import beside
 from leastfav.expressions.tracing import is_affine, log_formula
 from leastfav.inputs.covariances import cholesky
@@ -24,6 +25,7 @@ from leastfav.toolkit.abilities import (
     HasLeastSquares,
     IsConcave,
     LeastSquares,
+    PredictsQuantiles,
     StacksSamples,
     SuggestsRanges,
 )
@@ -54,6 +56,7 @@ __all__ = [
     "Mask",
     "Part",
     "Plugin",
+    "PredictsQuantiles",
     "Proof",
     "ProofOutcome",
     "Provenance",
@@ -87,6 +90,7 @@ __all__ = [
     "format_bound",
     "import_extra",
     "is_affine",
+    "is_monotone",
     "labelled_table",
     "log_average",
     "log_formula",

@@ -47,6 +47,15 @@ class IsConcave(Protocol):
 
 
 @runtime_checkable
+class PredictsQuantiles(Protocol):
+    def predict_quantiles(self, y: Array, nodes: Array, at: Any, shares: Array) -> Array | None:
+        """(..., M, k): quantiles of the new observations of `predict`, or None to use its moments.
+
+        ``shares`` are probabilities that broadcast to that shape.
+        """
+
+
+@runtime_checkable
 class SuggestsRanges(Protocol):
     def suggested_ranges(self, y: Array) -> Mapping[str, Sequence[Any]]:
         """Ranges, as `Box` takes them, that are too wide to matter, for what a box may omit."""

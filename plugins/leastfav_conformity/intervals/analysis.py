@@ -1,6 +1,6 @@
 """One sample's intervals: calibrated profile limits, which a proof or a search then completes."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from functools import cached_property
 from typing import Any, NamedTuple
 
@@ -15,8 +15,10 @@ from leastfav_conformity.indices.likelihood import Likelihood
 from leastfav_conformity.intervals.claims import SIDES, prove
 from leastfav_conformity.intervals.laws.formulas import degrees_of_freedom
 from leastfav_conformity.intervals.laws.inversion import ProfileTest
-from leastfav_conformity.intervals.profiling.entries import Entries, TargetProfiles
+from leastfav_conformity.intervals.profiling.entries import Entries
 from leastfav_conformity.intervals.profiling.maximum import Maximum, of_survey
+from leastfav_conformity.intervals.profiling.objectives import Concave
+from leastfav_conformity.intervals.profiling.targets import TargetProfiles
 from leastfav_conformity.problem import columns_of
 from leastfav_conformity.results import KeptRegion, SearchRecord
 
@@ -63,7 +65,14 @@ class Analysis:
 
     @cached_property
     def profiles(self) -> TargetProfiles:
-        return TargetProfiles(Entries(self.target, self.best), self.maximum)
+        profiles = TargetProfiles(Entries(self.target, self.best), self.maximum.center)
+        if (
+            isinstance(self.maximum.objective, Concave)
+            and not self.columns
+            and {*self.test.methods} != {"formula"}
+        ):
+            profiles.seed(self.test.cutoff)
+        return profiles
 
     @cached_property
     def methods(self) -> tuple[str, ...]:
@@ -105,7 +114,9 @@ class Analysis:
                 return self._finished(*self.target_limits(tolerance), record, regions)
             return self._finished(*self._proved_target(survey, record), regions)
 
+        self._follow_edges(survey, [self.test.cutoff])
         widest = max(self.cutoffs[1].max(), self.test.cutoff)
+        self._follow_edges(survey, {*self.cutoffs[1].ravel()} - {self.test.cutoff, widest})
         tests = [Likelihood(log_level=self.level(widest), pointwise=True)]
         self._parameter_limits(0)
         known = maximum.points[maximum.ratios <= widest]
@@ -133,8 +144,14 @@ class Analysis:
             reach = SIDES * self._target_errors * self.maximum.root(self.test.cutoff)
             return self.profiles.entries.at_best.mean.ravel() + reach, np.zeros(reach.shape, bool)
         ends, points, where, cornered = self.profiles.limits(self.cutoffs[1])
-        pads = np.nan_to_num(tolerance * (ends[1] - ends[0]), posinf=0)
-        return ends + SIDES * pads, cornered | self.test.pressed(points)[where]
+        widths = ends[1] - ends[0]
+        if tolerance:  # the width says little about the near end of a very lopsided interval
+            local = 16 * self.profiles.errors_at(points[where.ravel()]).reshape(ends.shape)
+            widths = np.where(local > 0, np.minimum(widths, local), widths)
+        pads = np.nan_to_num(tolerance * widths, posinf=0)
+        return ends + SIDES * pads, (cornered | self.test.pressed(points)[where]) & np.isfinite(
+            ends
+        )
 
     def _parameter_limits(self, tolerance: float) -> tuple[Array, Mask]:
         space = self.maximum.coordinates
@@ -153,6 +170,13 @@ class Analysis:
     def _target_errors(self) -> Array:
         exact = self.profiles.linear_errors if self.methods == ("exact",) else None
         return self.profiles.standard_errors() if exact is None else exact
+
+    def _follow_edges(self, survey: toolkit.Survey, cutoffs: Iterable[float]) -> None:
+        """A profile can stall on a slanted edge of the set, along which a search still climbs."""
+        for cutoff in sorted(cutoffs) if self.maximum.coordinates.contains else ():
+            test = Likelihood(log_level=self.level(cutoff), pointwise=True)
+            found = limits(survey, [test], prove=False)
+            self.maximum.add_nodes(survey.at(np.vstack([found.lower_nodes, found.upper_nodes])))
 
     def _prove_if_regular(self, survey: toolkit.Survey) -> float:
         """The local limits of a regular problem are usually all there is, which saves a search."""
@@ -234,6 +258,18 @@ class Analysis:
         errors[space.free] = deviations * np.where(space.log, maximum.node[space.free], 1)
         return space.nodes(point), errors
 
+    def _target_values(self) -> tuple[Array, Array]:
+        """The same for any other target, which may also level off as the likelihood rises."""
+        maximum, entries = self.maximum, self.profiles.entries
+        value = entries.at_best.mean.ravel()
+        if maximum.recession is None:
+            return value, self._target_errors
+        further = maximum.coordinates.clip(maximum.point + np.outer([0, 1, 2], maximum.recession))
+        first, second = np.diff(entries.moments(maximum.coordinates.nodes(further))[0], axis=0)
+        grows = (second / first > 0.999) & (np.abs(first) > 1e-6 * np.abs(value))
+        errors = attrs.evolve(self.profiles, maximum=maximum).standard_errors()
+        return np.where(grows, first * np.inf, value), np.where(grows, np.inf, errors)
+
     def _finished(
         self,
         ends: Array,
@@ -246,7 +282,7 @@ class Analysis:
         if self.columns:
             value, errors = (part[self.columns] for part in self._parameter_values())
         else:
-            value, errors = self.profiles.entries.at_best.mean.ravel(), self._target_errors
+            value, errors = self._target_values()
         if maximum.scale_axis is not None:  # from the unbiased variance, as other programs give it
             errors = errors * np.sqrt(maximum.count / degrees_of_freedom(maximum))
         return Intervals(self.best, value, ends, on_edge, errors, methods, pieces, regions, record)

@@ -12,7 +12,8 @@ from leastfav_conformity.indices.likelihood import Likelihood
 from leastfav_conformity.intervals import projection
 from leastfav_conformity.intervals.analysis import Analysis, Intervals
 from leastfav_conformity.intervals.laws.inversion import ProfileTest
-from leastfav_conformity.intervals.profiling.entries import may_bend
+from leastfav_conformity.intervals.monotone import by_parameters
+from leastfav_conformity.intervals.profiling.entries import Entries, may_bend
 from leastfav_conformity.intervals.profiling.ranges import is_flat, names_of
 from leastfav_conformity.intervals.results import METHODS, Band
 from leastfav_conformity.intervals.sample import find_maximum
@@ -62,13 +63,13 @@ class Procedure:
             analysis = Analysis(test, target, order)
             if likelihood is None or is_flat(analysis.maximum.evaluation):
                 return projection.with_indices(analysis, *self._joint_tests(target))
-            return (
-                projection.with_indices(analysis, others, None) if others else analysis.intervals()
-            )
+            if others:
+                return projection.with_indices(analysis, others, None)
+            return by_parameters(analysis) or analysis.intervals()
 
     def fields(self, found: Intervals, target: lf.Target) -> dict[str, Any]:
         """Those of a `Band`."""
-        shape = target.moments(found.best).mean.shape[1:]
+        shape = Entries(target, found.best).at_best.mean.shape[1:]
         labels = {
             "names" if len(shape) == 1 else "index": target.labels(found.best, found.best.labels)
         }

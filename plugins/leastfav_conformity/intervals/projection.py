@@ -66,7 +66,7 @@ def with_indices(
         inner = (own - ends) * [[1], [-1]] > 0
         ends, on_edge = np.where(inner, own, ends), np.where(inner, own_on_edge, on_edge)
     best = survey.at(found.regions[0].best[None, survey.cube.order])
-    value, errors = target.moments(best).mean.ravel(), analysis.profiles.standard_errors()
+    value, errors = Entries(target, best).at_best.mean.ravel(), analysis.profiles.standard_errors()
     pieces = None if hidden else found.pieces
     return Intervals(
         best,
@@ -95,10 +95,10 @@ class _Ends(lf.Target):
         self.entries.target.check(model)
 
     def moments(self, evaluation: lf.Evaluation) -> lf.Moments:
-        means, deviations = self.entries.moments(evaluation.nodes)
+        quantiles = self.entries.quantiles(evaluation.nodes)
         ratios = 0 if self.best is None else 2 * (self.best - evaluation.log_likelihood[:, None])
-        scores: Array = np.sqrt(np.maximum(self.cutoff - ratios, 0))
-        ends = np.hstack([means + deviations * self.entries.deviate(s * scores) for s in (-1, 1)])
+        scores: Array = np.sqrt(np.maximum(self.cutoff - ratios, np.zeros((1, 1))))
+        ends = np.hstack([quantiles(-scores), quantiles(scores)])
         return lf.Moments(ends, np.zeros_like(ends))
 
 

@@ -90,7 +90,9 @@ class Band(lf.Estimate):
         if self._on_edge.any():
             facts["(box)"] = "the box, not only the data, decides this limit"
         if np.isinf(self.value).any():
-            facts["inf"] = "the data are separated: the likelihood rises for ever in that direction"
+            facts["inf"] = (
+                "the fit improves as the entry grows for ever, as when counts are separated"
+            )
         if self.search is not None:
             has_one_peak = self.search.proved and not self.search.evaluations
             facts["search"] = "proved: the likelihood has one peak" if has_one_peak else self.search

@@ -116,6 +116,10 @@ class Distribution(rows.RowModel):
         return self.interval_censored or any("censored" in name for name in self._scheme)
 
     @property
+    def _is_truncated(self) -> bool:
+        return any("truncated" in name for name in self._scheme)
+
+    @property
     def _length(self) -> int | None:
         """How many rows the arguments have, if any has rows."""
         listed: Any = filter(rows.is_listed, [*self._terms, *self._scheme.values()])
@@ -150,18 +154,18 @@ class Distribution(rows.RowModel):
 
     def predict(self, y: Any, nodes: lf.Array, at: Any, *, noisy: bool = True) -> lf.Moments:
         """Moments (M, k) of ``at`` further observations, or of one at each new x, uncensored."""
-        named = self._nodes(nodes)
-        x = None if self.x is None else as_regressors(at, "at", like=self.x)
-        law = self._family_law(named, x, None)
-        cut = np.array(0 if any("truncated" in name for name in self._scheme) else np.inf)
+        law, shape = self._new_law(nodes, at)
+        cut = np.array(0 if self._is_truncated else np.inf)
         with np.errstate(all="ignore"):
             moments = censoring.Observed(law, -cut, cut, False).moments(noisy=noisy)
-        if x is None:
-            count = lf.checks.as_count(at, "at, the number of new observations,")
-        else:
-            count = rows.row_count(x, moments.mean)
-        lf.checks.within_memory(shape := (len(named), count), "The predictions", "Ask for fewer.")
         return broadcast_moments(moments, shape)
+
+    def predict_quantiles(self, y: Any, nodes: lf.Array, at: Any, shares: lf.Array) -> Any:
+        """(..., M, k), of the same observations. They need no finite moments."""
+        if self._is_truncated:
+            return None
+        law, shape = self._new_law(nodes, at)
+        return law.quantiles(shares) + np.zeros(shape)
 
     def simulate(self, node: Any, rng: toolkit.Seed = None) -> lf.Array:
         """One sample. Marks alone do not say when units were censored, so as many of the largest,
@@ -334,6 +338,17 @@ class Distribution(rows.RowModel):
     def _family_law(self, nodes: Nodes, x: Any, present: toolkit.Mask | None) -> FamilyLaw:
         values = {k: rows.row_values(v, x, nodes, present) for k, v in self.arguments.items()}
         return FamilyLaw(self.family, values)
+
+    def _new_law(self, nodes: lf.Array, at: Any) -> tuple[FamilyLaw, tuple[int, int]]:
+        """That of new observations, and the shape (M, k) of answers about them."""
+        x = None if self.x is None else as_regressors(at, "at", like=self.x)
+        law = self._family_law(named := self._nodes(nodes), x, None)
+        if x is None:
+            count = lf.checks.as_count(at, "at, the number of new observations,")
+        else:
+            count = max(rows.row_count(x, values) for values in law.values.values())
+        lf.checks.within_memory(shape := (len(named), count), "The predictions", "Ask for fewer.")
+        return law, shape
 
     def _law(self, nodes: Nodes, present: toolkit.Mask) -> censoring.Observed:
         law = self._family_law(nodes, self.x, present)

@@ -161,14 +161,16 @@ class FamilyLaw(Law):
             )
         return lf.Moments(mean, variance)
 
+    def quantiles(self, shares: lf.Array) -> Any:
+        # scipy puts the quantile 0 of a count one below its range.
+        return self.family.ask("ppf", self.values, np.maximum(shares, 1e-300))
+
     def sample(self, size: tuple[int, int], rng: np.random.Generator) -> Any:
         family, values = self.family, self.values
         if family.discrete and size[0] > 1:
             # Inversion gives nearby samples at nearby nodes, and scipy's own is slow.
             shares = rng.random(size)
-            first, last = (
-                family.ask("ppf", values, end) for end in (shares.min() + 1e-300, shares.max())
-            )
+            first, last = map(self.quantiles, (shares.min(), shares.max()))
             if (span := np.max(last - first)) <= _LONGEST_TABLE and not hasattr(
                 family.source, "xk"
             ):

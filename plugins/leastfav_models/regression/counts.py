@@ -11,6 +11,9 @@ from leastfav_models.independent.censoring import jittered
 from leastfav_models.independent.families import Family, FamilyLaw
 from leastfav_models.laws import Law
 
+_NORMAL = 16
+"""Past this log mean a Poisson count is normal, and scipy is slow to find its quantiles."""
+
 
 @attrs.frozen(eq=False)
 class CountLaw(Law):
@@ -50,10 +53,18 @@ class CountLaw(Law):
 
     def moments(self, *, noisy: bool) -> lf.Moments:
         shortfall, variance = self.residuals_and_variances(0)
-        return lf.Moments(-shortfall, noisy * variance)
+        return lf.Moments(-shortfall, variance if noisy else np.zeros((1, 1)))
 
     def cdf(self, x: lf.Array) -> Any:
         return self._scipy.cdf(x)
+
+    def quantiles(self, shares: lf.Array) -> Any:
+        from scipy.special import ndtri
+
+        if self.trials is not None or not (huge := self.linear > _NORMAL).any():
+            return self._scipy.quantiles(shares)
+        root, rest = np.exp(self.linear / 2), CountLaw(np.where(huge, 0, self.linear), None)
+        return np.where(huge, np.round(root * (root + ndtri(shares))), rest.quantiles(shares))
 
     def uniform_residuals(self, y: lf.Array) -> Any:
         return jittered(self.cdf(y - 1), self.cdf(y), y)

@@ -190,14 +190,15 @@ class GeneralizedLinear(rows.RowModel):
 
         An offset or trials that were listed, and not named as columns, are 0 and 1 there.
         """
-        named = self._nodes(nodes)
-        design, settings = self._new_rows(at)
-        shape = len(named), len(design)
-        lf.checks.within_memory(shape, "The predictions", "Ask for fewer.")
         with np.errstate(all="ignore"):
-            linear = self._coefficients(named) @ design.T + settings["offset"]
-            law = self._law_of(linear, settings["trials"], named, None, noisy=noisy)
+            law, shape = self._new_law(nodes, at, noisy=noisy)
             return broadcast_moments(law.moments(noisy=noisy), shape)
+
+    def predict_quantiles(self, y: Any, nodes: lf.Array, at: Any, shares: lf.Array) -> Any:
+        """(..., M, k), of new counts."""
+        with np.errstate(all="ignore"):
+            law = self._new_law(nodes, at, noisy=True)[0]
+            return law.quantiles(shares) if isinstance(law, CountLaw) else None
 
     def enclose(self, y: Any, node: Any) -> Any:
         """The log density of each observation, in elementary operations."""
@@ -287,6 +288,13 @@ class GeneralizedLinear(rows.RowModel):
             rows.noise_scale(self.noise_std, None, nodes, present) if noisy else np.zeros((1, 1))
         )
         return ShiftedNoise(linear, scale, NormalNoise())
+
+    def _new_law(self, nodes: lf.Array, at: Any, *, noisy: bool) -> tuple[Law, tuple[int, int]]:
+        named, (design, settings) = self._nodes(nodes), self._new_rows(at)
+        shape = len(named), len(design)
+        lf.checks.within_memory(shape, "The predictions", "Ask for fewer.")
+        linear = self._coefficients(named) @ design.T + settings["offset"]
+        return self._law_of(linear, settings["trials"], named, None, noisy=noisy), shape
 
     def _new_rows(self, at: Any) -> tuple[lf.Array, dict[str, Any]]:
         settings = {

@@ -10,7 +10,14 @@ from scipy import special, stats
 
 import leastfav as lf
 from leastfav_conformity import EDF, ConformityMinimax, Fit, Likelihood
-from leastfav_models import LocationScale, LogLikelihood, NonlinearRegression, StateSpace
+from leastfav_models import (
+    Distribution,
+    GeneralizedLinear,
+    LocationScale,
+    LogLikelihood,
+    NonlinearRegression,
+    StateSpace,
+)
 from tests.leastfav_conformity import examples as ex
 
 X, NEW = np.linspace(0, 1, 12), np.linspace(-1, 2, 70)
@@ -112,3 +119,80 @@ def test_a_regular_problem_keeps_the_formula(where):
         ConformityMinimax(ex.NILE, where, i).estimate(ex.NILE_Y) for i in (None, FORMULA)
     )
     assert default.risk == plain.risk
+
+
+@pytest.mark.parametrize(
+    ("family", "settings", "pivot"),
+    [
+        ("norm", {"loc": "mean", "scale": "std"}, None),
+        ("expon", {"scale": "life"}, stats.f(2, 24)),
+    ],
+)
+def test_a_new_draw_of_a_family_has_the_band_of_its_pivot(family, settings, pivot):
+    band = Fit(Distribution(family, **settings)).band(Y, lf.Prediction(1))
+    if pivot is None:
+        pivot = stats.t(11, 1, Y.std(ddof=1) * np.sqrt(13 / 12) / Y.mean())
+    tails = pivot.cdf(np.ravel([band.lower, band.upper]) / Y.mean())
+    assert tails == pytest.approx([0.025, 0.975], abs=1e-9 if family == "norm" else 0.006)
+
+
+def test_a_new_draw_needs_no_finite_moments():
+    y = stats.cauchy.ppf(np.arange(0.5, 200) / 200)
+    band = Fit(Distribution("cauchy", loc="center", scale="width")).band(y, lf.Prediction(1))
+    assert band.value == pytest.approx([0], abs=1e-3)
+    assert band.upper == pytest.approx(stats.cauchy.ppf([0.975]), rel=0.1)
+
+
+@pytest.mark.parametrize("mean", [0.2, 3, 40])
+def test_a_new_counts_band_is_whole_and_covers(mean):
+    """Exactly, over the law of the total of five counts."""
+    fit, covered = Fit(GeneralizedLinear(np.ones(5), "poisson")), 0
+    totals = stats.poisson.ppf(np.arange(0.5, 20) / 20, 5 * mean)
+    for total, count in zip(*np.unique(totals, return_counts=True), strict=True):
+        band = fit.band((total + np.arange(5)) // 5, lf.Prediction([1]))
+        assert band.lower % 1 == band.upper % 1 == 0 <= band.lower
+        covered += count / 20 * np.ptp(stats.poisson.cdf([band.lower - 1, band.upper], mean))
+    assert 0.95 < covered < (0.97 if mean == 40 else 1)
+
+
+GROUPS = np.c_[np.ones(10), np.arange(10) > 4]
+
+
+def test_the_mean_of_a_group_without_events_has_the_limit_of_that_group_alone():
+    y = [2, 1, 0, 3, 1, 0, 0, 0, 0, 0]
+    band = Fit(GeneralizedLinear(GROUPS, "poisson")).band(y, lf.Prediction([1, 1], noisy=False))
+    assert band.lower == pytest.approx([0], abs=1e-9)
+    assert np.exp(-5 * band.upper) == pytest.approx([0.05], abs=0.025)
+
+
+@pytest.mark.parametrize("y", [[0, 1, 0, 0, 1, 1, 1, 0, 1, 1], [0, 1, 0, 0, 1, 1, 1, 1, 1, 1]])
+def test_a_monotone_function_of_a_parameter_has_the_image_of_its_interval(y):
+    fit = Fit(GeneralizedLinear(GROUPS, "binomial"))
+    plain, odds = fit.estimate(y), fit.band(y, lambda b0, b1: np.exp([b1, -b0]))
+    ends = np.exp([[plain.lower[1], -plain.upper[0]], [plain.upper[1], -plain.lower[0]]])
+    assert [odds.lower, odds.upper] == pytest.approx(ends)
+    assert odds.value == pytest.approx(np.exp(plain.value[::-1] * [1, -1]))
+    assert odds.search.proved
+    assert not odds.box_decides.any()
+
+
+def test_a_half_life_is_infinite_where_nothing_decays():
+    fit = Fit(NonlinearRegression("exponential_decay", X), lf.Box(amplitude=(0, 9), rate=(0, 9)))
+    rate, half = fit.band(Y, "rate"), fit.band(Y, lambda rate: np.log(2) / rate)
+    assert [*half.value, *half.lower, *half.upper] == pytest.approx(
+        [np.inf, *np.log(2) / rate.upper, np.inf]
+    )
+
+
+def test_under_complete_separation_a_curve_reaches_all_that_fits_well():
+    x, new = np.array([-2, -1.5, -1, 0.1, 0.102, 1, 1.5, 2]), np.array([-1, 0.3, 1])
+    fit = Fit(GeneralizedLinear(np.c_[np.ones(8), x], "binomial"))
+    band = fit.band(1.0 * (x > 0.101), lf.Prediction(np.c_[np.ones(3), new], noisy=False))
+    a, b = np.meshgrid(np.linspace(-9, 9, 200), np.linspace(0, 60, 200))
+    linear = a[..., None] + b[..., None] * x
+    kept = 2 * np.logaddexp(0, np.where(x > 0.101, -linear, linear)).sum(axis=2) < 3.8
+    curves = special.expit(a[kept, None] + b[kept, None] * new)
+    assert (curves.min(axis=0) >= band.lower - 1e-9).all()
+    assert (curves.max(axis=0) <= band.upper + 1e-9).all()
+    assert band.lower.min() >= 0
+    assert band.upper.max() <= 1

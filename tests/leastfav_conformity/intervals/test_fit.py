@@ -292,6 +292,7 @@ def test_a_condition_on_the_scale_is_kept_and_narrows_nothing_that_fits():
     heights = stats.norm.logpdf(y, nodes[:, :1], nodes[:, 1:]).sum(axis=1)
     kept = nodes[heights > heights.max() - 1.92]
     assert result.value == pytest.approx(nodes[heights.argmax()], abs=0.02)
+    assert list(result.box_decides) == ["lower", "both"]
     assert (result.lower <= kept.min(axis=0)).all()
     assert (result.upper >= kept.max(axis=0)).all()
 

@@ -12,6 +12,7 @@ from leastfav.inputs.errors import LeastfavError
 from leastfav.testing.exam import Law
 from leastfav.testing.laws import statistics
 from leastfav.testing.outcomes import Skip, Violation
+from leastfav.toolkit.abilities import PredictsQuantiles
 
 _NodeLaw = Callable[[Any, Array, list[Array]], None]
 
@@ -141,19 +142,28 @@ def exact_cutoff_holds(exam: Any, at: Array, samples: list[Array]) -> None:
 @_on_simulations(abilities.Predicts)
 def predictions_match_simulator(exam: Any, at: Array, samples: list[Array]) -> None:
     """A regression predicts a fresh sample at its own x, and a series its own last value."""
-    model, errors = exam.subject, []
+    model, errors, tails = exam.subject, [], []
     x = getattr(model, "x", None)
     if x is not None and getattr(model, "weights", None) is not None:
         raise Skip("the observations have weights, and new ones have none")
     for place, y in enumerate(samples):
         given, new = (y[:-1], y[-1:]) if x is None else (samples[place - 1], y)
-        moments = model.predict(given, at, 1 if x is None else x, noisy=True)
+        moments = model.predict(given, at, ahead := 1 if x is None else x, noisy=True)
         scaled = (new.ravel() - moments.mean.ravel()) / np.sqrt(moments.variance.ravel())
-        errors.append(scaled[place % len(scaled)])  # one of each, so that they are independent
+        errors.append(scaled[entry := place % len(scaled)])  # one of each, so independent ones
+        if isinstance(model, PredictsQuantiles) and place < 100:
+            ends = model.predict_quantiles(given, at, ahead, np.array([[[0.1]], [[0.9]]]))
+            if ends is not None:
+                tails.append(new.ravel()[entry] * np.array([-1, 1]) > ends[:, 0, entry] * [-1, 1])
     pooled, (low, high) = _pooled(errors), moments.interval(0.8)
     _require_standard(pooled, "new observations, standardised by predict,")
     if statistics.is_more_frequent(missed := (pooled < low) | (pooled > high), 0.2):
         raise Violation(f"The 80% interval of predict holds {1 - missed.mean():.0%} of new values.")
+    if any(statistics.is_more_frequent(beyond, 0.1) for beyond in np.transpose(tails)):
+        raise Violation(
+            "predict_quantiles leaves {:.0%} of new values below its 10% point, and {:.0%} above "
+            "its 90% point.".format(*np.mean(tails, axis=0))
+        )
 
 
 def replicas_keep_the_pattern(exam: Any) -> None:

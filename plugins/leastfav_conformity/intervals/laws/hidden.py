@@ -10,9 +10,10 @@ import numpy as np
 import leastfav as lf
 from leastfav import Array
 from leastfav_conformity.intervals.laws.simulation import Simulation
-from leastfav_conformity.intervals.profiling.entries import SCORES, Entries, TargetProfiles
+from leastfav_conformity.intervals.profiling.entries import SCORES, Entries
 from leastfav_conformity.intervals.profiling.objectives import Objective
 from leastfav_conformity.intervals.profiling.profiles import Quantities, both_sides, spaced, trace
+from leastfav_conformity.intervals.profiling.targets import TargetProfiles
 from leastfav_conformity.solver.cuts import Indices
 
 _FACTORS = np.array([1, 1.1, 1.25, 1.5, 2, 3, 5])  # of the formula's cutoff
@@ -68,13 +69,14 @@ def _coverage(
         near = (falls < cutoffs[-1]) | (np.arange(len(falls)) == 0)
         nodes = space.nodes(own[near])
         other = Entries(entries.target, _of_sample(stack.evaluation, sample, nodes))
-        means, deviations = (part[:, chosen] for part in other.moments(nodes))
+        quantiles = other.quantiles(nodes, smooth=True)
+        truth = other.quantiles(nodes[:1], smooth=True)(SCORES[:, None, None])[:, 0, chosen]
         left = cutoffs[:, None, None] - falls[near, None]
         for sign in -1, 1:
-            ends = sign * (means + deviations * entries.deviate(sign * np.sqrt(left.clip(0))))
-            ends = sign * np.where(left >= 0, ends, -np.inf).max(axis=1)
-            standard = np.nan_to_num((ends - means[0]) / deviations[0], nan=8 * sign)
-            covered += sign * ndtr(np.interp(standard, entries.deviate(SCORES), SCORES))
+            ends = sign * quantiles(sign * np.sqrt(left.clip(0)))[..., chosen]
+            ends = np.where((left >= 0) & (ends == ends), ends, -np.inf).max(axis=1)
+            pairs = zip(ends.T, sign * truth[::sign].T, strict=True)
+            covered += ndtr([np.interp(end, own, SCORES) for end, own in pairs]).T - 0.5
     return covered / len(fits)
 
 

@@ -13,7 +13,6 @@ from leastfav_conformity.intervals.laws import formulas
 from leastfav_conformity.intervals.laws.hidden import simulated_cutoffs
 from leastfav_conformity.intervals.laws.regularity import LENIENT, STRICT, opposed, regular_axes
 from leastfav_conformity.intervals.laws.simulation import Simulation, is_affordable, settle
-from leastfav_conformity.intervals.profiling.entries import TargetProfiles
 from leastfav_conformity.intervals.profiling.maximum import Maximum
 from leastfav_conformity.intervals.profiling.objectives import Concave
 from leastfav_conformity.intervals.profiling.profiles import (
@@ -25,6 +24,7 @@ from leastfav_conformity.intervals.profiling.profiles import (
     trace,
 )
 from leastfav_conformity.intervals.profiling.refits import Null
+from leastfav_conformity.intervals.profiling.targets import TargetProfiles
 from leastfav_conformity.solver.cuts import Indices
 
 _MAX_SIMULATED, _MAX_CORRECTED = 6, 64  # entries of a target
@@ -137,7 +137,7 @@ class ProfileTest:
         if method == "markov":
             return min(1.0, math.exp(min(maximum.log_likelihood - ratio / 2 - self._evidence, 0)))
         if method == "simulation" or (is_scale and self._fallback == "simulation"):
-            least = formulas.student_p_value(maximum, ratio, len(which)) * self._has_conditions
+            least = formulas.student_p_value(maximum, ratio / self._least_share, len(which))
             return max(self._simulation.p_value(null, ratio), least)
         if len(which) == 1 and self._is_natural:
             shift = formulas.root_corrections(
@@ -161,15 +161,16 @@ class ProfileTest:
             gradient = objective.derivatives(points[rows], 0 * rows, held)[1]
             on_faces[rows] &= ~(np.abs(gradient * objective.widths) < 0.02)
         if space.contains is not None:
-            steps = np.diag(objective.widths) / 50
+            steps = np.diag(np.maximum(objective.widths, np.ptp(points, axis=0) / 4)) / 50
             beside = space.clip(points[:, None] + np.vstack([steps, -steps]))
             on_faces[:, 0] |= ~space.inside(space.nodes(beside)).all(axis=1)
         return np.asarray(on_faces.any(axis=1))
 
     @property
-    def _has_conditions(self) -> bool:
-        """Refits can stall on a slanted edge of the set, which makes simulated ratios too small."""
-        return self.maximum.coordinates.contains is not None
+    def _least_share(self) -> float:
+        """Of the formula's cutoff, in a simulated one. Simulated ratios come out too small where
+        refits stall on a slanted edge of the set, or where nearly all samples are the same."""
+        return 1 / 3 if self.maximum.coordinates.contains is None else 1
 
     @property
     def _fallback(self) -> str:
@@ -223,7 +224,7 @@ class ProfileTest:
                 ratios,
                 self.confidence,
                 self._simulation.count,
-            ).clip(min=self.cutoff * self._has_conditions)
+            ).clip(min=self.cutoff * self._least_share)
         if method in ("simulation", "markov") and self.maximum.rivals.size:
             self._traced_globally(quantities, which, signs, cutoffs)
         for _ in range(2 * (method == "formula" and self._is_natural)):
@@ -256,7 +257,7 @@ class ProfileTest:
         self, quantities: Quantities, which: Indices, values: Array, *, thorough: bool
     ) -> tuple[Null, float]:
         """The best fit under a hypothesis, reached in steps from the peak, and its ratio."""
-        maximum, point = self.maximum, self.maximum.point
+        maximum, point = quantities.maximum, quantities.maximum.point
         start, slopes = quantities.slopes(np.tile(point, (len(which), 1)), which)
         heading = (
             maximum.covariance @ slopes.T @ np.linalg.pinv(slopes @ maximum.covariance @ slopes.T)

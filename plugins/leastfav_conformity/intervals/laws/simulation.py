@@ -66,9 +66,11 @@ class Simulation:
         found = self._ratios(null, count)
         if earlier is None:
             self._drawn[key, count] = null.point, found
-        elif np.mean(np.abs(found - earlier) < 0.01 + 0.002 * found) > 0.99 and found.any():
+        elif np.mean(np.abs(found - earlier) < 0.01 + 0.002 * found) > 0.99:
             is_elsewhere = (np.abs(null.point - point) > self.maximum.objective.widths).any()
-            self.pivots |= {key} if is_elsewhere else set()
+            # Ratios that take few values agree wherever the samples do, as when all counts are 0.
+            is_spread = len(np.unique(found.round(2))) > 40
+            self.pivots |= {key} if is_elsewhere and is_spread else set()
         return found
 
     def _ratios(self, null: Null, count: int) -> Array:
@@ -90,6 +92,10 @@ class Simulation:
                 repeats = repeats.ravel()  # NumPy 2.0 adds an axis
             stack = attrs.evolve(objective, samples=samples)
             held = self.refits.best(stack, null.point, null, tol).values
+            if null.quantities.table is not None:  # a fit can lose its hold on a very flat function
+                held = np.maximum(
+                    held, stack.values(null.point[None, None], np.arange(len(held)))[:, 0]
+                )
             free = self.refits.best(stack, null.point, None, tol).values
             # A sample that its own law calls impossible counts in favour of the hypothesis.
             return (
@@ -140,6 +146,9 @@ def settle(
         for row, point, observed, on_edge in zip(
             who.tolist(), *locate(who, cutoffs[who]), strict=True
         ):
+            if observed < _TIE and not (attempt or largest_only):
+                cutoffs[row] = 0  # as good as the best fit, it passes whatever the law
+                continue
             tried, drawn = cutoffs[row], ratios(row, point, _FIRST)
             is_clear = on_edge and _clearly_passes(drawn, observed, confidence)
             if attempt and not is_clear:
@@ -181,7 +190,8 @@ def _thinned(null: Null, count: int, rng: np.random.Generator) -> Array:
     maximum, point = null.quantities.maximum, null.point[None]
     objective, slope = maximum.objective, null.quantities.slopes(point, null.which)[1][0]
     local = objective.derivatives(point, np.zeros(1, dtype=int), np.ones(point.shape, bool))[2][0]
-    is_peaked = np.isfinite(local).all() and np.linalg.eigvalsh(local).min() > 0
+    scaled = np.nan_to_num(local * np.outer(objective.widths, objective.widths), posinf=0, neginf=0)
+    is_peaked = np.linalg.eigvalsh(scaled).min() > 1e-12 * np.abs(scaled).max()
     way = np.linalg.solve(local, slope) if is_peaked else maximum.covariance @ slope
     step = np.nan_to_num(0.1 * way / np.sqrt(way @ slope), posinf=0, neginf=0)
     samples = objective.draw(null.point, _THINNING * count, rng)

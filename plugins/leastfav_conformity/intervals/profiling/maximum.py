@@ -79,6 +79,24 @@ class Maximum:
         pattern = (y - y[0]) / np.ptp(y) if len(y) > 2 and y[0] < y[-1] else y
         return zlib.crc32((pattern.round(3) + 0.0).tobytes())
 
+    @cached_property
+    def center(self) -> "Maximum":
+        """Where to measure a target's slopes. Far along a recession, functions are flat or huge,
+        so there it is the same likelihood seen from a point whose ratio is about 1."""
+        if self.recession is None:
+            return self
+        steps = np.arange(0.5, 200, 0.5)[:, None] * self.recession
+        points = self.coordinates.clip(self.point - steps)
+        ratios = self.ratios_at(points)
+        if not (place := int((ratios > 1).argmax())):
+            return self
+        seen = _at(self.objective, points[place - 1], np.diag(1e-14 / self.objective.widths**2))
+        seen = attrs.evolve(
+            self, point=seen.point, information=seen.information, covariance=seen.covariance
+        )
+        seen.add(seen.point[None], ratios[place - 1 : place])
+        return seen
+
     def root(self, ratios: Any) -> Array:
         """How many standard errors away the ratios are reached, if the model is nearly linear."""
         ratios = np.maximum(ratios, 0)

@@ -24,6 +24,7 @@ class Quantities:
     maximum: Maximum
     table: Callable[[Array], Array] | None = None
     size: int = 1
+    is_linear: bool = attrs.field(default=attrs.Factory(lambda self: self.table is None, True))
 
     def at(self, points: Array, which: Indices) -> Array:
         """(P, K): for points (P, K, d), the quantity that ``which`` names for each row."""
@@ -111,6 +112,8 @@ def trace(
     points, ratios = starts or quantities.outermost(which, signs, cutoffs)
     inner, slopes = quantities.slopes(points, which)
     errors = np.sqrt(np.vecdot(slopes @ maximum.covariance, slopes))
+    # Where a function is as uneven as exp, its distance from the best fit is no scale for a limit.
+    local = np.where((errors > 0) & (quantities.table is not None), 6 * errors, np.inf)
     errors = np.where(errors > 0, errors, 1e-6 * np.abs(inner) + 1e-300)
     heading = signs[:, None] * (slopes @ maximum.covariance) / errors[:, None] ** 2
     heading = np.nan_to_num(heading, posinf=0, neginf=0)
@@ -124,7 +127,7 @@ def trace(
     center = signs * quantities.at(np.tile(maximum.point, (count, 1, 1)), which)[:, 0]
     endless = np.zeros(count, dtype=bool)
     if maximum.recession is not None:
-        endless = (signs * (slopes @ maximum.recession) > 0) & (quantities.table is None)
+        endless = (signs * (slopes @ maximum.recession) > 0) & quantities.is_linear
         inner[endless] = edge[endless]
     # A known point at the cutoff is the parameter's own limit, but for a function may be another's.
     is_known = (wanted - last_roots <= 1e-6 * wanted) & (quantities.table is None)
@@ -181,7 +184,8 @@ def trace(
         maximum.add(points[exact := rows[tol[rows] <= _EXACT]], ratios[exact])
 
         reach = low - origin[who]
-        tight = high - low <= 10 * tol[who] * (np.abs(low - center[who]) + errors[who] / 100)
+        scale = np.minimum(np.abs(low - center[who]), local[who]) + errors[who] / 100
+        tight = high - low <= 10 * tol[who] * scale + 4 * np.spacing(np.abs(low))
         halve = (high < np.inf) & (~bracketed | (step > 4) & (step % 2 == 1))
         ahead = np.where(high < np.inf, secant, np.minimum(secant, low + 3 * reach + errors[who]))
         # A failure far from its start may be the start's fault, so it is tried again from nearby.
@@ -193,19 +197,20 @@ def trace(
                 passes
                 & (high == np.inf)
                 & (
-                    flat & (edge[who] == np.inf) & (quantities.table is None)
+                    flat & (edge[who] == np.inf) & quantities.is_linear
                     | (reach > 1e12 * errors[who])
                 )
             )
         who = who[~(arrived | tight & confirmed | (low >= edge[who]) | endless[who])]
     values = np.where(endless, edge, np.where(outer < np.inf, outer, inner))
-    if quantities.table is not None and endless.any():
+    if not quantities.is_linear and endless.any():
         # An entry that no parameter moves meets any tiny aim, to within the fit's tolerance.
-        constant = endless & (signs * quantities.at(points[:, None], which)[:, 0] == origin)
-        values, endless = np.where(constant, origin, values), endless & ~constant
+        reached = signs * quantities.at(points[:, None], which)[:, 0]
+        constant = endless & (reached - origin <= (inner - origin) / 2)
+        values, endless = np.where(constant, reached, values), endless & ~constant
     on_face = ((points <= space.lower) | (points >= space.upper)).any(axis=1)
-    cornered = walled & (outer < np.inf) & on_face & (quantities.table is not None)
-    values = np.where(cornered, inner, values)
+    unreached = walled & (outer < np.inf) & (quantities.table is not None)
+    values, cornered = np.where(unreached, inner, values), unreached & on_face
     return ProfileLimits(signs * values, points, ratios, endless | (values >= edge) | cornered)
 
 
@@ -221,7 +226,8 @@ def fits_at(
         np.put_along_axis(starts, which, values, axis=1)
     hold = quantities.hold(which, values)
     fits = maximize(objective, starts, who, hold, tol=tol, max_steps=100)
-    if objective.coordinates.dim <= 8 and not quantities.maximum.is_smooth:
+    is_smooth = quantities.maximum.is_smooth or quantities.maximum.recession is not None
+    if objective.coordinates.dim <= 8 and not is_smooth:
         polish(objective, fits, who, hold, tol=max(tol, 1e-4))
     if safe is not starts and (failed := fits.values == -np.inf).any():
         retry = safe[failed]
