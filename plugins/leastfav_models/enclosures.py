@@ -1,6 +1,5 @@
 """The log-likelihoods of independent observations, written so that a proof can trace them."""
 
-import math
 from collections.abc import Mapping
 from typing import Any
 
@@ -9,7 +8,7 @@ import numpy as np
 import leastfav as lf
 from leastfav import toolkit
 from leastfav_models.functions import Function
-from leastfav_models.noise import LOG_SQRT_2PI, Noise, NormalNoise
+from leastfav_models.noise import Noise
 from leastfav_models.regressors import Regressors, without_blanks
 
 
@@ -33,13 +32,4 @@ def row_formula(
 
 def shifted_noise_formula(y: lf.Array, loc: Any, scale: Any, noise: Noise) -> Any:
     """The log density of each y = loc + scale × noise, or None if the noise has no formula."""
-    z = (y - loc) / scale
-    if isinstance(noise, NormalNoise):
-        z = (z - noise.mean) / noise.std
-        return -(z**2) / 2 - np.log(scale) - (LOG_SQRT_2PI + math.log(noise.std))
-    frozen: Any = getattr(noise, "distribution", None)
-    if not hasattr(frozen, "dist") or not (formula := toolkit.log_formula(frozen.dist, "logpdf")):
-        return None
-    names = [*(frozen.dist.shapes or "").replace(",", " ").split(), "loc", "scale"]
-    given = {"loc": 0.0, "scale": 1.0, **dict(zip(names, frozen.args, strict=False)), **frozen.kwds}
-    return formula(z, *(given[name] for name in names)) - np.log(scale)
+    return noise.formula and noise.formula((y - loc) / scale) - np.log(scale)

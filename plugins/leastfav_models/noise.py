@@ -3,6 +3,7 @@
 import math
 import warnings
 from abc import ABC, abstractmethod
+from collections.abc import Callable
 from functools import cached_property
 from typing import Any
 
@@ -22,6 +23,11 @@ class Noise(ABC):
 
     @abstractmethod
     def log_density(self, x: lf.Array) -> Any: ...
+
+    @property
+    @abstractmethod
+    def formula(self) -> Callable[[Any], Any] | None:
+        """The log density in elementary operations, if it is known so."""
 
     @abstractmethod
     def cdf(self, x: lf.Array) -> Any: ...
@@ -66,6 +72,10 @@ class NormalNoise(Noise):
         squares -= LOG_SQRT_2PI + math.log(self.std)
         return squares
 
+    @property
+    def formula(self) -> Callable[[Any], Any]:
+        return lambda x: -(self._standard(x) ** 2) / 2 - (LOG_SQRT_2PI + math.log(self.std))
+
     def cdf(self, x: lf.Array) -> Any:
         from scipy.special import ndtr
 
@@ -102,8 +112,25 @@ class _Scipy(Noise):
     distribution: Any
 
     def log_density(self, x: lf.Array) -> Any:
-        # Some densities come out as NaN at infinity.
-        return np.where(np.isinf(x), -np.inf, self.distribution.logpdf(x))
+        # scipy is slow, and some of its densities underflow for an outlier, or are NaN at infinity.
+        if self.formula is not None and np.isfinite((logs := self.formula(x)).sum()):
+            return logs
+        own = np.where(np.isinf(x), -np.inf, self.distribution.logpdf(x))
+        return own if self.formula is None else np.where(np.isfinite(logs), logs, own)
+
+    @property
+    def formula(self) -> Callable[[Any], Any] | None:
+        frozen = self.distribution
+        if not (hasattr(frozen, "dist") and (logs := toolkit.log_formula(frozen.dist, "logpdf"))):
+            return None
+        names = [*(frozen.dist.shapes or "").replace(",", " ").split(), "loc", "scale"]
+        given = {
+            "loc": 0.0,
+            "scale": 1.0,
+            **dict(zip(names, frozen.args, strict=False)),
+            **frozen.kwds,
+        }
+        return lambda x: logs(x, *(given[name] for name in names))
 
     def cdf(self, x: lf.Array) -> Any:
         return self.distribution.cdf(x)

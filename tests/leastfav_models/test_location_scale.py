@@ -112,3 +112,8 @@ def test_shapes_may_have_any_numpy_type(kind, family):
     ours, plain = (LocationScale("mu", noise=family(a, scale=a)) for a in (kind(4), 4.0))
     assert ours.log_likelihood([1.5, 3], [[0]]) == plain.log_likelihood([1.5, 3], [[0]])
     assert ours.mean_and_std([[0]]) == plain.mean_and_std([[0]])
+
+
+def test_a_far_outlier_keeps_its_laplace_density():
+    model = LocationScale("mu", 1.0, noise="laplace")
+    assert model.log_likelihood([1e4], [[0.0]]) == pytest.approx([-1e4 - np.log(2)])

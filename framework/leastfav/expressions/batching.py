@@ -6,7 +6,7 @@ be traced, or the two differ, it is called node by node.
 
 import contextlib
 import math
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -64,39 +64,45 @@ def evaluate_graph(root: Any, columns: Sequence[Array]) -> Any:
     return np.concatenate(parts)
 
 
+def arguments(node: Node, values: Mapping[Node, Any], count: int) -> list[Any]:
+    """Those of an operation on ``count`` nodes at once, with their axes lined up."""
+    args = []
+    for arg in node.args:
+        if type(arg) is not Node:
+            args.append(np.broadcast_to(arg, (count, *np.shape(arg))) if node.op is JOIN else arg)
+        elif (missing := len(node.shape) - len(arg.shape)) > 0:
+            args.append(values[arg].reshape(count, *[1] * missing, *arg.shape))
+        else:
+            args.append(values[arg])
+    return args
+
+
+def apply(node: Node, args: list[Any]) -> Any:
+    """The operation's value, from its `arguments`."""
+    if node.op is TAKE:
+        return args[0].reshape(len(args[0]), -1).take(node.detail, axis=1)
+    if node.op is JOIN:
+        return np.concatenate([arg.reshape(len(arg), -1) for arg in args], axis=1)
+    return node.detail.reduce(args[0], axis=-1) if node.op is REDUCE else node.op(*args)
+
+
 def _evaluate(nodes: list[Node], columns: Sequence[Array]) -> Any:
-    count = len(columns[0])
     last_use = {arg: node for node in nodes for arg in node.args if type(arg) is Node}
     values: dict[Node, Any] = {}
     for node in nodes:
-        op, args, spare = node.op, [], None
+        args, spare = arguments(node, values, len(columns[0])), None
         for arg in node.args:
-            if type(arg) is Node:
-                value = values[arg]
-                if (missing := len(node.shape) - len(arg.shape)) > 0:
-                    value = value.reshape(count, *[1] * missing, *arg.shape)
-                elif last_use[arg] is node and type(arg.op) is np.ufunc and arg.shape == node.shape:
-                    spare = value
-                args.append(value)
-            else:
-                args.append(np.broadcast_to(arg, (count, *np.shape(arg))) if op is JOIN else arg)
-        if op is PARAMETER:
-            value = columns[node.detail]
-        elif op is TAKE:
-            value = args[0].reshape(count, -1).take(node.detail, axis=1)
-        elif op is JOIN:
-            value = np.concatenate([arg.reshape(count, -1) for arg in args], axis=1)
-        elif op is REDUCE:
-            value = node.detail.reduce(args[0], axis=-1)
-        elif type(op) is np.ufunc and spare is not None and spare.dtype == node.dtype:
-            value = op(*args, out=spare)  # a result that is no longer needed
+            if type(arg) is Node and last_use[arg] is node and arg in values:
+                spent = values.pop(arg)  # its memory can take the result
+                if type(arg.op) is np.ufunc and arg.shape == node.shape:
+                    spare = spent
+        if node.op is PARAMETER:
+            values[node] = columns[node.detail]
+        elif type(node.op) is np.ufunc and spare is not None and spare.dtype == node.dtype:
+            values[node] = node.op(*args, out=spare)
         else:
-            value = op(*args)
-        values[node] = value
-        for arg in node.args:
-            if type(arg) is Node and last_use[arg] is node:
-                values.pop(arg, None)
-    return value
+            values[node] = apply(node, args)
+    return values[node]
 
 
 def _same(traced: Array, real: Any) -> bool:

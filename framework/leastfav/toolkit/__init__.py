@@ -8,6 +8,7 @@ from leastfav.core.parts import Part, argument_names, parameters_of
 from leastfav.core.sets import bounds_of, members_among
 from leastfav.core.targets import Quantity, as_target
 from leastfav.expressions.batching import evaluate_batched
+from leastfav.expressions.derivatives import differentiate
 from leastfav.expressions.graph import UntraceableError
 from leastfav.expressions.monotone import is_monotone
 from leastfav.expressions.stand_ins import beside
@@ -83,6 +84,7 @@ __all__ = [
     "column_order",
     "confirm_maximum",
     "conic_solver",
+    "differentiate",
     "estimate_many",
     "evaluate_batched",
     "evolve",

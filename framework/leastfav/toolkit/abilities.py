@@ -21,6 +21,8 @@ class LeastSquares(NamedTuple):
     """The parameter that multiplies all the noise and does nothing else; None if that is known."""
     linear: bool
     """Whether the residuals are certainly affine in the other parameters."""
+    formula: Callable[..., Any] | None = None
+    """The residuals from one value of each parameter, in plain NumPy, for exact derivatives."""
 
 
 class Derivatives(NamedTuple):

@@ -1,6 +1,7 @@
 """Maximise over the part of a set that passes pointwise tests.
 
-Under one smooth test, Newton's method on its edge mostly succeeds. Otherwise a test enters as an
+Under one smooth test, Newton's method on its edge mostly succeeds, and for a sum of squares
+Gauss-Newton does so first. Otherwise a test enters as an
 exponential penalty, whose weight is corrected until the climber rests near its edge. The climber is
 then moved onto the edge. Where that fails too, as at a kink, evolution takes over.
 """
@@ -14,6 +15,10 @@ import numpy as np
 
 import leastfav as lf
 from leastfav import Array, toolkit
+from leastfav_conformity.box.levels import LikelihoodLevel
+from leastfav_conformity.box.ridges import follow
+from leastfav_conformity.intervals.laws.joint import maximum_of
+from leastfav_conformity.intervals.profiling.maximum import least_squares
 from leastfav_conformity.solver.cuts import Indices
 
 Gain = Callable[[Array, lf.Evaluation, Indices], Array]
@@ -27,12 +32,16 @@ _NEAR, _INSIDE, _HOPELESS = 1e-4, 1e-8, -1e6
 class Tests:
     """Indices that give a `Support`, with the largest margin of each."""
 
-    cube: toolkit.Cube
+    survey: toolkit.Survey
     indices: list[Any]
     depths: Array
     anchors: lf.Evaluation | None
     """Nodes that go along with any others, to hold a level that depends on the nodes in place."""
     is_smooth: bool
+
+    @property
+    def cube(self) -> toolkit.Cube:
+        return self.survey.cube
 
     def measure(self, gain: Gain | None, points: Array, owners: Indices) -> tuple[Array, Array]:
         """The gains, -inf where y is impossible, and the margins (M, tests) as shares of depths."""
@@ -66,25 +75,68 @@ class Tests:
     def ascend(self, gain: Gain, starts: Array, axes: Array) -> tuple[Array, Array]:
         """From ``starts``, which pass: points met on the way, and the points reached."""
         ends, rest = starts.copy(), np.arange(len(starts))
-        if self.is_smooth and len(self.indices) == 1:
 
-            def both(points: Array, owners: Indices) -> tuple[Array, Array]:
-                gains, margins = self.measure(gain, points, owners)
-                return gains, margins[:, 0]
+        def of_rest(points: Array, evaluation: lf.Evaluation, climbers: Indices) -> Array:
+            return gain(points, evaluation, rest[climbers])
 
-            ends, done = toolkit.climb_within(both, starts, axes)
-            ends = toolkit.onto_faces(ends)
-            if len(short := (done & ~self.passes(ends)).nonzero()[0]):
-                ends[short] = self._onto_edges(ends[short], np.tile(axes, (len(short), 1, 1)))
-            gains, margins = both(np.vstack([starts, ends]), np.tile(rest, 2))
-            before, after = np.split(gains, 2)
-            done &= (after > before - 1e-6) & (margins[len(rest) :] >= 0)
+        stages = [self._by_newton] * (self.is_smooth and len(self.indices) == 1)
+        if stages and self._is_sum_of_squares:
+            stages.insert(0, self._along_ridges)
+        for stage in stages:
+            found, done = stage(of_rest, starts[rest], axes)
+            found, done = self._settled(of_rest, starts[rest], found, done, axes)
+            ends[rest[done]] = found[done]
             if not len(rest := rest[~done]):
                 return ends[:0], ends
-        trail, ends[rest] = self._by_penalty(
-            lambda points, at, climbers: gain(points, at, rest[climbers]), starts[rest], axes
-        )
+        trail, ends[rest] = self._by_penalty(of_rest, starts[rest], axes)
         return trail, ends
+
+    @property
+    def _is_sum_of_squares(self) -> bool:
+        """Whether the one test is a level of such a likelihood, in a box."""
+        is_level = isinstance(self.indices[0], LikelihoodLevel) and self.cube.is_box
+        return is_level and self.cube.dim > 1 and least_squares(self.survey) is not None
+
+    def _by_newton(self, gain: Gain, starts: Array, axes: Array) -> tuple[Array, toolkit.Mask]:
+        def both(points: Array, owners: Indices) -> tuple[Array, Array]:
+            gains, margins = self.measure(gain, points, owners)
+            return gains, margins[:, 0]
+
+        return toolkit.climb_within(both, starts, axes)
+
+    def _along_ridges(self, gain: Gain, starts: Array, axes: Array) -> tuple[Array, toolkit.Mask]:
+        cube, maximum = self.cube, maximum_of(self.survey)
+        space, blur = maximum.coordinates, self.survey.is_blurred * self.survey.slack
+
+        def own(points: Array, climbers: Indices) -> Array:
+            flat = cube.points(space.nodes(points.reshape(-1, space.dim)))
+            gains = gain(flat, cube.at(flat), climbers.repeat(points.shape[1]))
+            return gains.reshape(points.shape[:2])
+
+        level = self.indices[0].log_level + _INSIDE * self.depths[0] + blur / 4
+        try:
+            with np.errstate(all="ignore"):
+                ends, done = follow(
+                    maximum, level, own, space.points(cube.nodes(starts)), 2e-4 + blur / 20
+                )
+        except lf.InputError:  # a step left the ridge for where the target is undefined
+            return starts, np.zeros(len(starts), dtype=bool)
+        return cube.points(space.nodes(ends)), done
+
+    def _settled(
+        self, gain: Gain, starts: Array, ends: Array, done: toolkit.Mask, axes: Array
+    ) -> tuple[Array, toolkit.Mask]:
+        """``ends`` on the right side of the edge, and which are ``done`` and beat their starts."""
+        ends = toolkit.onto_faces(ends)
+        if len(short := (done & ~self.passes(ends)).nonzero()[0]):
+            ends[short] = self._onto_edges(ends[short], np.tile(axes, (len(short), 1, 1)))
+        owners = np.tile(np.arange(len(starts)), 2)
+        gains, margins = self.measure(gain, np.vstack([starts, ends]), owners)
+        before, after = np.split(gains, 2)
+        better = (after > before - 1e-6) & (margins[len(starts) :, 0] >= 0)
+        if self.survey.is_blurred:  # no other method would get nearer to so vague an edge
+            return np.where(better[:, None], ends, starts), done
+        return ends, done & better
 
     def _by_penalty(self, gain: Gain, starts: Array, first_axes: Array) -> tuple[Array, Array]:
         weights = np.ones((len(starts), len(self.indices)))

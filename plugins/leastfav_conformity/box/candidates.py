@@ -64,7 +64,7 @@ class Candidates:
         marks = [index.landmarks(self.cube.model) for index in self.given]
         if points := [self.cube.points(nodes) for nodes in marks if nodes is not None]:
             whole = _including(whole, np.vstack(points))
-        self.indices = [fixed(index, whole) for index in self.given]
+        self._whole, self.indices = whole, [fixed(index, whole) for index in self.given]
         self._append(whole.points, whole.log_likelihood)
 
     def add(self, points: Array) -> Indices:
@@ -143,7 +143,7 @@ class Candidates:
         ends = [place for margin in loose for place in (margin.argmax(), margin.argmin())]
         held = np.unique([self.log_likelihood.argmax(), *ends])
         return Tests(
-            self.cube,
+            self._whole,
             [index for index, _ in supports],
             np.nan_to_num([abs(c.margin.max()) for _, c in supports], posinf=1),
             self.cube.at(self.points[held], self.log_likelihood[held]) if loose else None,

@@ -194,7 +194,11 @@ def sum_of_squares(
         found = (values - row_values(mean, x, Nodes(nodes, parameters), present)) / unit
         return found if len(found) == len(nodes) else found.repeat(len(nodes), axis=0)
 
-    return toolkit.LeastSquares(residuals, name, is_affine(mean, x, present))
+    def formula(*node: Any) -> Any:
+        named = dict(zip(parameters, node, strict=True))
+        return (values - row_formula(mean, x, named, present)) / np.ravel(unit)
+
+    return toolkit.LeastSquares(residuals, name, is_affine(mean, x, present), formula)
 
 
 def is_common_scale(scale: Argument, means: Sequence[str], noise: Noise) -> bool:

@@ -348,3 +348,11 @@ def test_new_counts_get_a_band_although_a_wild_step_overflows():
         band = Fit(model).band(counts, lf.Prediction([[1, 0], [1, 12]]))
         low, high = stats.poisson.interval(0.95, band.value)
         assert ((band.lower <= low) & (high <= band.upper) & (band.upper < 3 * high + 3)).all()
+
+
+def test_a_likelihood_with_kinks_has_the_standard_error_of_its_overall_shape():
+    y = stats.laplace.ppf(np.arange(0.5, 101) / 101)
+    fit = Fit(
+        LocationScale("mu", "s", noise="laplace"), conformity=Likelihood(calibration="formula")
+    )
+    assert fit.estimate(y).standard_error == pytest.approx([101**-0.5] * 2, rel=0.1)

@@ -44,6 +44,7 @@ class Simulation:
     def __attrs_post_init__(self) -> None:
         objective, dim = self.maximum.objective, self.maximum.coordinates.dim
         each = 1 + dim if isinstance(objective, Squares) else 1 + dim + dim**2
+        each *= 3 if objective.is_kinked else 1
         self.refits = Refits(self.maximum)
         self.count = sample_count(self.confidence, self.maximum.count * each)
 
@@ -81,7 +82,7 @@ class Simulation:
             size = len(range(count)[rows])
             if isinstance(objective, Squares):
                 samples = objective.with_noise(null.point, _stratified(null, size, rng))
-            elif count > _FIRST and len(null.which) == 1 and self.maximum.is_smooth:
+            elif count > _FIRST and len(null.which) == 1 and self.maximum.has_curvature:
                 samples = _thinned(null, size, rng)
             else:
                 samples = objective.draw(null.point, size, rng)

@@ -21,6 +21,7 @@ FAR = 25.0
 
 _ONE = np.zeros(1, dtype=int)
 _MAX_KNOWN = 4096
+_ACROSS_KINKS = 1.5
 
 
 @attrs.define(eq=False, slots=False)
@@ -51,6 +52,11 @@ class Maximum:
     @property
     def evaluation(self) -> lf.Evaluation:
         return self.objective.evaluation  # type: ignore[no-any-return]
+
+    @property
+    def has_curvature(self) -> bool:
+        """Whether it is smooth, or looks so from the distance of a standard error."""
+        return self.is_smooth or self.objective.is_kinked
 
     @cached_property
     def node(self) -> Array:
@@ -153,14 +159,12 @@ def of_survey(evaluation: Any, more: Array | None = None) -> Maximum:
     span, starts = space.upper - space.lower, space.points(peaks)
     objective = Objective(evaluation, space, 1e-3 * span)
     if form is not None:
-        objective = Squares(evaluation, space, 1e-3 * span, form, form.residuals(peaks[:1]).size)
-    for _ in range(4):
-        bends = np.abs(np.diag(_derivatives(objective, starts[0].copy())[2]))
-        widths = np.where(bends < np.inf, np.minimum(bends**-0.5, span / 10), objective.widths / 30)
-        settled = (np.abs(np.log(widths / objective.widths)) < (2 if form is None else 6)).all()
-        objective = attrs.evolve(objective, widths=widths)
-        if settled:
-            break
+        exact = None if contains else _differentiated(form, evaluation.nodes[[0, -1]])
+        count = form.residuals(peaks[:1]).size
+        objective = Squares(evaluation, space, 1e-3 * span, form, count, exact=exact)
+    objective = _with_widths(objective, starts[0], 2 if form is None else 6)
+    if form is None and _has_kink(objective, starts[0]):
+        objective = _with_widths(attrs.evolve(objective, step=_ACROSS_KINKS), starts[0], 0.1, 12)
     fits = maximize(objective, starts, tol=1e-11)
     best = int(np.argmax(fits.values - 1e-9 * np.arange(len(starts))))
     maximum = _at(objective, fits.points[best], np.diag(span**-2.0))
@@ -168,7 +172,7 @@ def of_survey(evaluation: Any, more: Array | None = None) -> Maximum:
     gaps = fits.points - maximum.point
     rival = (ratios < FAR) & (np.vecdot(gaps @ maximum.information, gaps) > 0.1)
     maximum.rivals = fits.points[rival]
-    maximum.is_smooth &= not fits.rough[best]
+    maximum.is_smooth &= not (fits.rough[best] or objective.is_kinked)
     maximum.add(fits.points[rival], ratios[rival])
     maximum.add_nodes(evaluation)
     return maximum
@@ -248,6 +252,41 @@ def _at(objective: Objective, point: Array, floor: Array) -> Maximum:
 def _derivatives(objective: Objective, point: Array) -> list[Any]:
     free = np.zeros((1, len(point)), dtype=bool)
     return [part[0] for part in objective.derivatives(point[None], _ONE, free)]
+
+
+def _with_widths(objective: Objective, point: Array, tol: float, rounds: int = 4) -> Objective:
+    """With widths that agree, to ``tol`` in their logarithms, with the curvature that they see."""
+    span = objective.coordinates.upper - objective.coordinates.lower
+    for _ in range(rounds):
+        bends = np.abs(np.diag(_derivatives(objective, point.copy())[2]))
+        widths = np.where(bends < np.inf, np.minimum(bends**-0.5, span / 10), objective.widths / 30)
+        settled = (np.abs(np.log(widths / objective.widths)) < tol).all()
+        objective = attrs.evolve(objective, widths=widths)
+        if settled:
+            break
+    return objective
+
+
+def _has_kink(objective: Objective, point: Array) -> bool:
+    """Whether, along some axis, the curvature at the peak grows as it is measured more closely."""
+    longer = attrs.evolve(objective, step=10 * objective.step)
+    near, far = (np.diag(_derivatives(own, point.copy())[2]) for own in (objective, longer))
+    return bool(
+        np.isfinite(near + far).all()
+        and ((near > 3 * far) & (far * objective.widths**2 > 1e-3)).any()
+    )
+
+
+def _differentiated(form: toolkit.LeastSquares, nodes: Array) -> Any:
+    """Exact derivatives, if there is a formula and it gives the model's residuals at ``nodes``."""
+    if not (exact := form.formula and toolkit.differentiate(form.formula, nodes[0])):
+        return None
+    ours, theirs = exact(nodes)[0], form.residuals(nodes)
+    return (
+        exact
+        if ours.shape == theirs.shape and np.allclose(ours, theirs, 1e-9, 1e-9, True)
+        else None
+    )
 
 
 def _with_log_scale(

@@ -43,6 +43,14 @@ class Objective:
     """(d,): about how far each coordinate can move alone before the likelihood falls."""
     samples: Array | None = attrs.field(default=None, kw_only=True)
     """Simulated samples, to stand in place of the observed one."""
+    step: float = attrs.field(default=1e-2, kw_only=True)
+    """Of the differences, in widths. A long one sees the shape of a likelihood that has kinks."""
+    ignored: Mask | None = attrs.field(default=None, kw_only=True)
+    """Coordinates along which no differences need be taken."""
+
+    @property
+    def is_kinked(self) -> bool:
+        return self.step > 0.1
 
     @property
     def can_simulate(self) -> bool:
@@ -82,23 +90,25 @@ class Objective:
 
     def derivatives(self, points: Array, who: Indices, held: Mask) -> Derivatives:
         """At ``points``, of which it may improve in place a coordinate that is not ``held``."""
-        space, dim = self.coordinates, self.coordinates.dim
-        steps = self._steps(points, 1e-2)
-        centers = np.minimum(np.maximum(points, space.lower + steps), space.upper - steps)
-        probes = space.clip(centers[:, None] + _stencil(dim) * steps[:, None])
+        space, axes = self.coordinates, np.arange(self.coordinates.dim)
+        axes = axes if self.ignored is None else axes[~self.ignored]
+        moves = np.eye(space.dim)[axes]
+        steps, dim = self._steps(points, self.step), len(moves)
+        margins = steps * moves.any(axis=0)
+        centers = np.minimum(np.maximum(points, space.lower + margins), space.upper - margins)
+        probes = space.clip(centers[:, None] + _stencil(dim) @ moves * steps[:, None])
         if (centers != points).any():
             probes = np.concatenate([probes, points[:, None]], axis=1)
         found = self.values(probes, who)
         rises = found[:, : len(_stencil(dim)) - 1] - found[:, len(_stencil(dim)) - 1, None]
         ahead, behind = rises[:, : rises.shape[1] // 2], rises[:, rises.shape[1] // 2 :]
         bends = -(ahead + behind)
-        information = bends[:, :dim, None] * np.eye(dim)
-        i, j = np.triu_indices(dim, 1)
-        information[:, i, j] = information[:, j, i] = (
-            bends[:, dim:] - bends[:, i] - bends[:, j]
-        ) / 2
+        gradient, information = np.zeros(points.shape), np.zeros((*points.shape, space.dim))
+        information[:, axes, axes], (i, j) = bends[:, :dim], np.triu_indices(dim, 1)
+        across = (bends[:, dim:] - bends[:, i] - bends[:, j]) / 2
+        information[:, axes[i], axes[j]] = information[:, axes[j], axes[i]] = across
         information /= steps[:, None] * steps[..., None]
-        gradient = (ahead - behind)[:, :dim] / (2 * steps)
+        gradient[:, axes] = (ahead - behind)[:, :dim] / (2 * steps[:, axes])
         gradient += (information @ (centers - points)[..., None])[..., 0]
         return Derivatives(found[:, -1], gradient, information)
 
@@ -151,6 +161,8 @@ class Squares(Objective):
     """Of the observations."""
     design: Array | None = None
     """(p, n): the `slopes`, where they are the same everywhere."""
+    exact: Callable[[Array], tuple[Array, Array]] | None = None
+    """The residuals and their derivatives at nodes, from the graph of the model's formula."""
 
     @property
     def can_simulate(self) -> bool:
@@ -200,6 +212,13 @@ class Squares(Objective):
                 self.design, (len(points), *self.design.shape)
             )
         axes, space = self.mean_axes, self.coordinates
+        if self.exact is not None:
+            errors, slopes = self.exact(nodes := space.nodes(points))
+            slopes = slopes[:, columns := space.free.nonzero()[0][axes]]
+            if space.log[axes].any():
+                slopes *= np.where(space.log[axes], nodes[:, columns], 1)[..., None]
+            if np.isfinite(slopes.sum()):  # which they are not for a root at 0, or on overflow
+                return errors, slopes
         steps = self._steps(points, 1e-4)
         steps = np.where(points + steps > space.upper, -steps, steps)[:, axes]
         probes = points[:, None].repeat(1 + len(axes), axis=1)

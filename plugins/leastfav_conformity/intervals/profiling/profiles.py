@@ -226,6 +226,8 @@ def fits_at(
         np.put_along_axis(starts, which, values, axis=1)
     hold = quantities.hold(which, values)
     fits = maximize(objective, starts, who, hold, tol=tol, max_steps=100)
+    if objective.is_kinked:
+        fits.rough[:] = fits.values > -np.inf
     is_smooth = quantities.maximum.is_smooth or quantities.maximum.recession is not None
     if objective.coordinates.dim <= 8 and not is_smooth:
         polish(objective, fits, who, hold, tol=max(tol, 1e-4))

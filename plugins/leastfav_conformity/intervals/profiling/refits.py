@@ -64,7 +64,12 @@ class Refits:
         if null is not None and null.quantities.table is None and len(null.which) == len(origin):
             return Fits(starts, objective.values(origin[None, None], who)[:, 0], who < 0)
         hold = None if null is None else null.hold(count)
-        fits = maximize(objective, starts, who, hold, tol=tol, max_steps=30 if count > 1 else 200)
+        # Among kinks a few long steps come near enough, and more would only stumble.
+        is_coarse = objective.is_kinked and count > 1
+        steps = 6 if is_coarse else 30 if count > 1 else 200
+        if hold is not None and hold.function is None:
+            objective = attrs.evolve(objective, ignored=hold.fixed[0])
+        fits = maximize(objective, starts, who, hold, tol=tol, max_steps=steps)
         if isinstance(objective, Concave) or getattr(objective, "design", None) is not None:
             return fits
         self.has_hills |= len(self.maximum.rivals) > 0
@@ -77,12 +82,16 @@ class Refits:
                 if (worth := heights > fits.values[rows] - (2 if count > 1 else 50)).any():
                     own = rows[worth]
                     held = None if null is None else null.hold(len(own))
-                    other = maximize(objective, starts[worth], own, held, tol=tol, max_steps=30)
+                    other = maximize(
+                        objective, starts[worth], own, held, tol=tol, max_steps=min(steps, 30)
+                    )
                     gains = other.values - fits.values[own]
                     self.has_hills |= bool((gains > 0.1).any())
                     for ours, theirs in zip(fits, other, strict=True):
                         ours[own[gains > 0]] = theirs[gains > 0]
-        return polish(objective, fits, who, hold, tol=3 * tol) if fits.rough.mean() > 0.02 else fits
+        if is_coarse or fits.rough.mean() <= 0.02:
+            return fits
+        return polish(objective, fits, who, hold, tol=3 * tol)
 
     def _starts(
         self, objective: Any, origin: Array, null: Null | None, who: Indices
@@ -161,7 +170,7 @@ class Refits:
         """Whether the observed likelihood has many peaks, or steps."""
         maximum, space = self.maximum, self.maximum.coordinates
         inside = ((space.lower < maximum.point) & (maximum.point < space.upper)).all()
-        return len(maximum.rivals) > 1 or bool(inside and not maximum.is_smooth)
+        return len(maximum.rivals) > 1 or bool(inside and not maximum.has_curvature)
 
     @cached_property
     def _linear(self) -> Mask:

@@ -242,6 +242,7 @@ class _Scored:
     widths: Array
     evaluation: lf.Evaluation
     scale_axis: int | None
+    is_kinked: bool
 
     def values(self, points: Array, who: Indices) -> Array:
         return np.asarray(self.inner.values(points[..., :-1], who) - points[..., -1] ** 2 / 2)
@@ -260,7 +261,12 @@ def _with_score(maximum: Maximum) -> Maximum:
     return attrs.evolve(
         maximum,
         objective=_Scored(
-            inner, space, np.append(inner.widths, 1), inner.evaluation, inner.scale_axis
+            inner,
+            space,
+            np.append(inner.widths, 1),
+            inner.evaluation,
+            inner.scale_axis,
+            inner.is_kinked,
         ),
         point=point,
         information=_bordered(maximum.information),

@@ -10,6 +10,7 @@ from leastfav_models.state_space.kalman.systems import Dynamics, Systems
 
 _DOUBLINGS = 36
 """A transition is stable if its power 2³⁶ vanishes: a spectral radius below about 1 − 3e-10."""
+_UNSTABLE = "transition is not stable, so there is no stationary start"
 _VAGUE = 1e3
 """An initial variance this many times what the noises suggest would cost the smoother digits."""
 
@@ -68,6 +69,9 @@ def stationary_start(
             "Add it to diffuse_states.",
         )
         power, cov, offset = power * kept[:, None], cov * np.outer(kept, kept), offset * kept
+    if len(identity) == 1:  # where products of matrices would be slow
+        nodes.require(np.abs(power) < 1 - 3e-10, _UNSTABLE, remedy)
+        return offset / (1 - power[:, 0]), cov / ((1 - power) * (1 + power))
     transition = power
     # Σ Aʲ Q A'ʲ, doubling the number of terms each time.
     for _ in range(_DOUBLINGS):
@@ -75,7 +79,7 @@ def stationary_start(
         power = power @ power
         if (vanished := np.abs(power) < 1e-18).all():
             break
-    nodes.require(vanished, "transition is not stable, so there is no stationary start", remedy)
+    nodes.require(vanished, _UNSTABLE, remedy)
     if offset.any():
         offset = np.asarray(np.linalg.solve(identity - transition, offset[..., None]))[..., 0]
     return offset, (cov + cov.mT) / 2
