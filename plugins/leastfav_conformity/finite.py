@@ -26,6 +26,7 @@ def solve(
     survey: Callable[[], toolkit.Survey],
 ) -> list[ConformityEstimate]:
     """One result for each list of indices. ``survey`` searches the set that a grid stands for."""
+    evaluation.remember("search", lambda: survey)  # for the calibration of a level
     constraint_lists = [constraints_of(indices, evaluation) for indices in variants]
     reaches = [reach(constraints, evaluation) for constraints in constraint_lists]
     table = TargetTable(settings.target, evaluation, np.logical_or.reduce(reaches))

@@ -36,6 +36,12 @@ EXAMS = [
         effort=0.25,
     ),
     lf.testing.ModelExam(
+        lf.create("distribution", "expon", scale="life", censored_above=4, size=10),
+        lf.Box(life=(1, 10)),
+        name="Distribution with a limit",
+        effort=0.25,
+    ),
+    lf.testing.ModelExam(
         lf.create("distribution", "poisson", mu="mu", truncated_below=1, size=20),
         lf.Box(mu=(1, 9)),
         name="Distribution of truncated counts",

@@ -30,6 +30,7 @@ from leastfav.toolkit.abilities import (
     StacksSamples,
     SuggestsRanges,
 )
+from leastfav.toolkit.compiling import compile_cached
 from leastfav.toolkit.conic import conic_solver, solve_conic
 from leastfav.toolkit.linalg import apply, square_root
 from leastfav.toolkit.many import EstimateTable, estimate_many
@@ -82,6 +83,7 @@ __all__ = [
     "climb",
     "climb_within",
     "column_order",
+    "compile_cached",
     "confirm_maximum",
     "conic_solver",
     "differentiate",

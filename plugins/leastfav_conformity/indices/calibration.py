@@ -27,9 +27,7 @@ def _by_simulation(evaluation: lf.Evaluation, confidence: float) -> tuple[float,
         return _by_markov(evaluation, confidence)
     formula = 2 * (evaluation.best - _by_formula(evaluation, confidence)[0])
     with np.errstate(all="ignore"):
-        simulated = evaluation.remember(
-            ("cutoff", confidence), lambda: joint.simulated_cutoff(evaluation, confidence, formula)
-        )
+        simulated = joint.simulated_cutoff(evaluation, confidence, formula)
     # The law is seen only at the region's ends, and on a face it is narrower than just inside.
     return evaluation.best - max(simulated, formula) / 2, "simulation"
 
@@ -42,11 +40,7 @@ def _by_markov(evaluation: lf.Evaluation, confidence: float) -> tuple[float, str
 def _by_checks(evaluation: lf.Evaluation, confidence: float) -> tuple[float, str]:
     level, method = _by_formula(evaluation, confidence)
     with np.errstate(all="ignore"):
-        if (
-            method == "exact"
-            or level == -math.inf
-            or evaluation.remember("regular", lambda: joint.is_regular(evaluation))
-        ):
+        if method == "exact" or level == -math.inf or joint.is_regular(evaluation):
             return level, method
     return (_by_simulation if can_simulate(evaluation.model) else _by_markov)(
         evaluation, confidence

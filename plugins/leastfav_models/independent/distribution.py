@@ -103,7 +103,7 @@ class Distribution(rows.RowModel):
             )
         # Only a number or a name is certain to be the same for every observation.
         alike = all(isinstance(getattr(t, "source", None), str | np.ndarray) for t in self._terms)
-        if type(self) is Distribution and alike and not (self._is_censored or self._length):
+        if type(self) is Distribution and alike and not (self.is_censored or self._length):
             # Abilities are told by a class's methods.
             settle(self, __class__=_Iid if family.discrete else _ContinuousIid)
 
@@ -112,7 +112,8 @@ class Distribution(rows.RowModel):
         return list(self.arguments.values())
 
     @property
-    def _is_censored(self) -> bool:
+    def is_censored(self) -> bool:
+        """Whether some observations may be known only to lie in a range."""
         return self.interval_censored or any("censored" in name for name in self._scheme)
 
     @property
@@ -128,13 +129,13 @@ class Distribution(rows.RowModel):
     def arrange(self, y: Any) -> Any:
         """``y`` in the model's order; if it is censored, as a table of rows (low, high, side)."""
         y = super().arrange(y)
-        if not self._is_censored:
+        if not self.is_censored:
             return y
         return lf.checks.Labelled(self._table(y), lf.checks.Labels(lf.checks.labels_of(y).index))
 
     def check_sample(self, y: Any, nodes: lf.Array) -> None:
         values, present = self._values(y)
-        low, high = censoring.ends(values) if self._is_censored else (values, values)
+        low, high = censoring.ends(values) if self.is_censored else (values, values)
         lower, upper = (end[0] for end in self._limits("truncated", present))
         if (outside := (high < lower) | (low > upper)).any():
             raise lf.InputError(
@@ -199,7 +200,7 @@ class Distribution(rows.RowModel):
         """``count`` samples like ``y``. Censored ones are tables, and are censored anew."""
         (values, present), generator = self._values(y), lf.checks.as_generator(rng)
         draws = self._draws(self._node(node), present, count, generator)
-        if self._is_censored:
+        if self.is_censored:
             gap, ends = int(self.family.discrete), (draws, draws)
             if self.interval_censored or self._scheme.keys() & _MARKS:
                 ends = censoring.censor_like(values, draws, generator, gap=gap)
@@ -209,14 +210,14 @@ class Distribution(rows.RowModel):
             draws = censoring.as_table(*np.where(beyond, limited, ends))
         samples = np.full((count, len(present), *draws.shape[2:]), np.nan)
         samples[:, present] = draws
-        return samples if self._is_censored else samples.reshape(count, *np.shape(y))
+        return samples if self.is_censored else samples.reshape(count, *np.shape(y))
 
     def enclose(self, y: Any, node: Any) -> Any:
         """The log-likelihood in elementary operations, if the family has such formulas."""
         family, (values, present) = self.family, self._values(y)
         named = dict(zip(self.parameters, node, strict=True))
         given = [row_formula(term, self.x, named, present) for term in self._terms]
-        table = values if self._is_censored else censoring.as_table(values, values)
+        table = values if self.is_censored else censoring.as_table(values, values)
         lower, upper = (
             np.broadcast_to(end[0], len(table)) for end in self._limits("truncated", present)
         )
@@ -248,7 +249,7 @@ class Distribution(rows.RowModel):
     def suggested_ranges(self, y: Any) -> dict[str, Any]:
         """For each parameter of the family that is a bare name, and has a usual domain."""
         values = self._values(y)[0]
-        values = values[:, :2] if self._is_censored else values
+        values = values[:, :2] if self.is_censored else values
         sources = {name: getattr(term, "source", None) for name, term in self.arguments.items()}
         known = {k: np.nanmax(v) for k, v in sources.items() if isinstance(v, np.ndarray)}
         size = float(np.abs(values - known.get("loc", values.mean())).max()) or 1.0
@@ -277,7 +278,7 @@ class Distribution(rows.RowModel):
         return f"Distribution({', '.join([self.family.name, *shown])})"
 
     def _values(self, y: Any) -> tuple[lf.Array, toolkit.Mask]:
-        if self._is_censored:
+        if self.is_censored:
             table = self._table(y if type(y) is np.ndarray else super().arrange(y))
             present: Any = ~np.isnan(table).any(axis=1)
             values = table[present]
@@ -352,7 +353,7 @@ class Distribution(rows.RowModel):
 
     def _law(self, nodes: Nodes, present: toolkit.Mask) -> censoring.Observed:
         law = self._family_law(nodes, self.x, present)
-        return censoring.Observed(law, *self._limits("truncated", present), self._is_censored)
+        return censoring.Observed(law, *self._limits("truncated", present), self.is_censored)
 
     def _draws(self, node: Nodes, present: Any, count: int, rng: np.random.Generator) -> lf.Array:
         with np.errstate(all="ignore"):
@@ -361,7 +362,7 @@ class Distribution(rows.RowModel):
             return np.asarray(law.sample((count, int(present.sum())), rng), dtype=float)
 
     def _require_uncensored(self, what: str) -> None:
-        if self._is_censored:
+        if self.is_censored:
             raise lf.MissingAbilityError(f"A censored sample has no {what}. Use the likelihood.")
 
 

@@ -13,8 +13,9 @@ import math
 import numpy as np
 
 import leastfav as lf
+from leastfav import toolkit
 from leastfav_wasserstein.filtering.steps import Indices, Steps
-from leastfav_wasserstein.solver.compiled.compiling import entry_point, helper
+from leastfav_wasserstein.solver.compiled.compiling import helper
 from leastfav_wasserstein.solver.compiled.small import (
     add_product,
     at,
@@ -33,7 +34,7 @@ _FORGOTTEN = 1e-11
 """Once older errors have shrunk by this factor, the allowance for rounding covers them."""
 
 
-@entry_point
+@toolkit.compile_cached
 def carry(
     steps: Steps,
     gains: lf.Array,
@@ -112,7 +113,7 @@ def carry(
     return t
 
 
-@entry_point
+@toolkit.compile_cached
 def to_risks(sums: lf.Array, totals: lf.Array, each: lf.Array) -> None:
     """Fill in the bounds. ``each`` arrives with the estimates, whose spacing is an error too."""
     n = each.shape[1]

@@ -8,7 +8,7 @@ import leastfav as lf
 from leastfav import toolkit
 from leastfav_wasserstein.filtering.steps import Indices, Steps, UpdateTable
 from leastfav_wasserstein.solver.certificate import allowance
-from leastfav_wasserstein.solver.compiled.compiling import entry_point, helper, inlined
+from leastfav_wasserstein.solver.compiled.compiling import helper, inlined
 from leastfav_wasserstein.solver.compiled.moves import Source, best_reply, source_of
 from leastfav_wasserstein.solver.compiled.small import (
     add_product,
@@ -34,7 +34,7 @@ _FAR = 0.05
 """A relative gap. It is looked for only after a start that took several steps."""
 
 
-@entry_point
+@toolkit.compile_cached
 def plan(
     steps: Steps,
     table: UpdateTable,
@@ -289,7 +289,7 @@ def _bound_each_state(given: tuple[lf.Array, ...], table: UpdateTable, row: int)
     bounds[0] = min(bounds[0], total)
 
 
-@entry_point
+@toolkit.compile_cached
 def run_means(
     y: lf.Array,
     schedule: Indices,
@@ -330,7 +330,7 @@ def run_means(
                 predicted[i] = total
 
 
-@entry_point
+@toolkit.compile_cached
 def factorise(covs: lf.Array, factors: lf.Array) -> bool:
     """Whether all are plainly covariances. If so, the zero ``factors`` become their factors.
 

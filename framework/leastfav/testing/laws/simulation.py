@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 
+from leastfav import checks
 from leastfav.checks import Array
 from leastfav.core import abilities
 from leastfav.inputs.errors import LeastfavError
@@ -146,6 +147,8 @@ def predictions_match_simulator(exam: Any, at: Array, samples: list[Array]) -> N
     x = getattr(model, "x", None)
     if x is not None and getattr(model, "weights", None) is not None:
         raise Skip("the observations have weights, and new ones have none")
+    if getattr(model, "is_censored", False):
+        raise Skip("the observations are censored, and new ones are not")
     for place, y in enumerate(samples):
         given, new = (y[:-1], y[-1:]) if x is None else (samples[place - 1], y)
         moments = model.predict(given, at, ahead := 1 if x is None else x, noisy=True)
@@ -173,7 +176,8 @@ def replicas_keep_the_pattern(exam: Any) -> None:
     replica = np.asarray(
         exam.subject.simulate_like(y.copy(), exam.experiment.nodes(1, rng)[0], rng)
     )
-    if not np.array_equal(np.isnan(replica), np.isnan(y)):
+    forms = y, checks.as_floats(exam.subject.arrange(y.copy()), "y")
+    if not any(np.array_equal(np.isnan(replica), np.isnan(form)) for form in forms):
         message = "simulate_like must keep the shape and the missing entries of y."
         raise Violation(message, y=y, replica=replica)
 

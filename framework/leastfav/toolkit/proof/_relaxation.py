@@ -35,7 +35,7 @@ PLAIN, CONSTRAINT = -1, -2
 KIND, WEIGHT, MIDDLE, SLACK, REACH, LEAST, MOST = range(7)
 MULTIPLIER, POINT, CURVATURE, TRIAL, STEP, BASE, LEFT, RIGHT, ROW_FIELDS = range(7, 16)
 # What is known of each monomial. FROM and TO bound those of the first degree.
-SLOPES, Z, GRADIENT, RIDGE, DIRECTION, FROM, TO, COLUMN_FIELDS = range(8)
+SLOPES, Z, GRADIENT, DIRECTION, FROM, TO, COLUMN_FIELDS = range(7)
 
 # These only steer the search for multipliers, and were set by the number of boxes that proofs took.
 _MAX_ITERATIONS, _NEWTON_ITERATIONS = 8, 3

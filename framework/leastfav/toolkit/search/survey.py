@@ -80,6 +80,11 @@ class Survey(Evaluation):  # type: ignore[override]
         """Whether the peak is so few floats wide that its limits are known only roughly."""
         return self.slack > 0.1
 
+    @property
+    def original(self) -> Self:
+        """The first survey with these peaks, which can remember what depends on them alone."""
+        return self.remember("original", lambda: self)
+
     def best_node(self) -> int:
         return 0
 
@@ -102,6 +107,8 @@ class Survey(Evaluation):  # type: ignore[override]
         )
         for name in "proof", "proved", "obstacle", "settled":
             object.__setattr__(other, name, changes.get(name, getattr(self, name)))
+        if "peaks" not in changes:
+            other.remember("original", lambda: self.original)
         return other
 
     def climbed(self, starts: Array) -> Self:

@@ -4,6 +4,7 @@ A single cutoff must serve the whole region, so it is the largest of those at th
 """
 
 import itertools
+from functools import cache, partial
 
 import attrs
 import numpy as np
@@ -23,13 +24,27 @@ _MAX_NODES = 500
 
 
 def maximum_of(evaluation: lf.Evaluation) -> Maximum:
-    return evaluation.remember(
+    return _keeper(evaluation).remember(
         "maximum",
         lambda: of_survey(evaluation) if _has_interior(evaluation) else of_nodes(evaluation),
     )
 
 
 def is_regular(evaluation: lf.Evaluation) -> bool:
+    return _keeper(evaluation).remember("regular", lambda: _is_regular(evaluation))
+
+
+def simulated_cutoff(evaluation: lf.Evaluation, confidence: float, first: float) -> float:
+    """For twice the log-likelihood ratio, beginning with the region at the cutoff ``first``."""
+    whole, key = _between_nodes(evaluation), ("cutoff", confidence)
+    return _keeper(whole).remember(key, lambda: _simulated(whole, confidence, first))
+
+
+def _keeper(evaluation: lf.Evaluation) -> lf.Evaluation:
+    return evaluation.original if isinstance(evaluation, toolkit.Survey) else evaluation
+
+
+def _is_regular(evaluation: lf.Evaluation) -> bool:
     maximum = maximum_of(evaluation)
     if not maximum.coordinates.dim:
         return True
@@ -42,9 +57,8 @@ def is_regular(evaluation: lf.Evaluation) -> bool:
     return (whole := _between_nodes(evaluation)) is not evaluation and is_regular(whole)
 
 
-def simulated_cutoff(evaluation: lf.Evaluation, confidence: float, first: float) -> float:
-    """For twice the log-likelihood ratio, beginning with the region at the cutoff ``first``."""
-    maximum = maximum_of(evaluation := _between_nodes(evaluation))
+def _simulated(evaluation: lf.Evaluation, confidence: float, first: float) -> float:
+    maximum = maximum_of(evaluation)
     dim, simulation = maximum.coordinates.dim, Simulation(maximum, confidence)
     quantities, (which, signs) = Quantities(maximum), both_sides(np.arange(dim))
     on_nodes = not _has_interior(evaluation)
@@ -74,7 +88,8 @@ def _between_nodes(evaluation: lf.Evaluation) -> lf.Evaluation:
     if not isinstance(grid := evaluation.remember("set", lambda: None), lf.Grid):
         return evaluation
     given = evaluation.model, evaluation.y, grid.uncertainty
-    return evaluation.remember("survey", lambda: toolkit.maximize_likelihood(*given, defer=True))
+    search = partial(toolkit.maximize_likelihood, *given, defer=True)
+    return evaluation.remember("search", lambda: cache(search))()
 
 
 def _has_interior(evaluation: lf.Evaluation) -> bool:

@@ -8,6 +8,7 @@ the sample, and one for the loading of each diffuse unknown.
 from typing import Any
 
 import leastfav as lf
+from leastfav import toolkit
 from leastfav_models.state_space.kalman import _diffuse
 from leastfav_models.state_space.kalman._lanes import (
     Lanes,
@@ -15,7 +16,6 @@ from leastfav_models.state_space.kalman._lanes import (
     block,
     broadcast,
     compiled,
-    entry_point,
     magnitude,
     sandwich,
     where,
@@ -24,7 +24,7 @@ from leastfav_models.state_space.kalman._lanes import (
 _INFINITY = float("inf")
 
 
-@entry_point
+@toolkit.compile_cached
 def run(
     y: lf.Array,
     places: Any,

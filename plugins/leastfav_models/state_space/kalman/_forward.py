@@ -7,6 +7,7 @@ at a time. So correlated noise and any pattern of gaps need no factorisation.
 from typing import Any
 
 import leastfav as lf
+from leastfav import toolkit
 from leastfav_models.state_space.kalman import _diffuse
 from leastfav_models.state_space.kalman._lanes import (
     Lanes,
@@ -14,7 +15,6 @@ from leastfav_models.state_space.kalman._lanes import (
     block,
     broadcast,
     compiled,
-    entry_point,
     log,
     magnitude,
     sandwich,
@@ -27,7 +27,7 @@ _ROUNDING = 1e-14
 """A variance this small beside its value before the step's other channels is zero."""
 
 
-@entry_point
+@toolkit.compile_cached
 def run(
     y: lf.Array,
     changes: Any,

@@ -40,14 +40,6 @@ def compiled(function: Loop) -> Loop:
     return cast(Loop, register_jitable(error_model="numpy", forceinline=True)(function))
 
 
-def entry_point(function: Loop) -> Loop:
-    """Compile a function that Python calls, and keep the result on disk."""
-    try:
-        return cast(Loop, numba.njit(function, error_model="numpy", nogil=True, cache=True))
-    except RuntimeError:  # with nowhere to write, each process compiles
-        return cast(Loop, numba.njit(function, error_model="numpy", nogil=True))
-
-
 class _LanesType(types.Type):  # type: ignore[misc]
     pass
 

@@ -34,6 +34,8 @@ def split_start(systems: Systems) -> SplitStart:
     if n == 1 and not systems.diffuse:  # a single variance never cancels
         return SplitStart(cov, (), cov[:, 0])
     natural, given = _natural_variances(systems.dynamics), np.diagonal(cov, axis1=1, axis2=2)
+    if len(systems.diffuse) == n:
+        return SplitStart(natural[:, None] * np.eye(n), tuple(range(n)), np.zeros((1, n)))
     vague = (given > _VAGUE * natural) & (np.count_nonzero(cov, axis=2) == 1)
     vague &= (vague & (natural > 0)).any(axis=1, keepdims=True)
     states = tuple(sorted({*systems.diffuse, *vague.any(axis=0).nonzero()[0].tolist()}))

@@ -21,14 +21,3 @@ def helper(function: Function) -> Function:
 def inlined(function: Function) -> Function:
     """The same for a large function with one caller, which would else be optimised twice."""
     return cast(Function, numba.njit(function, inline="always", **OPTIONS))
-
-
-def entry_point(function: Function) -> Function:
-    """Compile a function on its first call, and keep the result on disk.
-
-    It must return no array, because numba turns a Ctrl-C that is pending then into a SystemError.
-    """
-    try:
-        return cast(Function, numba.njit(function, cache=True, nogil=True, **OPTIONS))
-    except RuntimeError:  # with nowhere to write, each process compiles
-        return cast(Function, numba.njit(function, nogil=True, **OPTIONS))
