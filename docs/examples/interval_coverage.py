@@ -12,7 +12,13 @@ from scipy.special import expit, ndtr, xlog1py, xlogy
 
 import leastfav as lf
 from leastfav_conformity import Fit, Likelihood
-from leastfav_models import GeneralizedLinear, LogLikelihood, NonlinearRegression, StateSpace
+from leastfav_models import (
+    Distribution,
+    GeneralizedLinear,
+    LogLikelihood,
+    NonlinearRegression,
+    StateSpace,
+)
 
 DOSES = np.repeat([0, 0.94, 1.88, 3.75, 7.5, 15, 30], [6, 3, 3, 3, 3, 3, 3])
 X = np.linspace(-2, 2, 15)
@@ -138,6 +144,21 @@ DESIGNS = {
         {"amplitude": (1, 0, 20), "rate": (0.3, 0, 5), "sigma": (1, 0.01, 100, "log")},
         ["rate"],
     ),
+    "Both ends of a uniform, 10 points": (
+        Distribution("uniform", loc="start", scale="width", size=10),
+        {"start": (0, -9, 9), "width": (1, 0.01, 20)},
+        ["start"],
+    ),
+    "Decay in Laplace noise, 20 points": (
+        NonlinearRegression("exponential_decay", np.arange(20) / 4, noise="laplace"),
+        {"amplitude": (5, 0, 20), "rate": (0.7, 0, 5), "sigma": (0.3, 0.01, 10, "log")},
+        ["rate"],
+    ),
+    "Lifetimes, 12 of a Weibull": (
+        Distribution("weibull_min", c="shape", scale="life", size=12),
+        {"shape": (1.5, 0.1, 20, "log"), "life": (100, 1, 1e4, "log")},
+        ["life"],
+    ),
     "Nile-like, 20 years": nile_like(20),
     "Nile-like, 100 years": nile_like(100),
 }
@@ -180,6 +201,9 @@ def measure(name, runs):
         if name.startswith("Nile") and run % 3 == 0:
             claims["last level"] = chance_in_band(fit, y, node, lf.State(-1))
             claims["forecast"] = chance_in_band(fit, y, node, lf.Prediction(1))
+        if name.startswith("Lifetimes") and run % 3 == 0:
+            band = fit.band(y, lf.Prediction(1))
+            claims["new draw"] = np.ptp(model.cdf([band.lower, band.upper], [node]))
         for claim, outcome in claims.items():
             held.setdefault(claim, []).append(outcome)
     return [

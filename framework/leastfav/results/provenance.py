@@ -9,6 +9,7 @@ import attrs
 import numpy as np
 
 from leastfav import checks
+from leastfav.inputs.errors import InputError
 from leastfav.results.records import Record
 
 _MAX_SHOWN = 6
@@ -27,8 +28,12 @@ class Provenance(Record):
     """`digest` of the sample."""
 
     @classmethod
-    def of(cls, estimator: object, y: Any) -> Self:
-        return cls(version=_version(), estimator=describe(estimator), data=digest(y))
+    def of(cls, estimator: Any, y: Any) -> Self:
+        try:
+            data = digest(y)
+        except InputError:  # a table with text, from which the model takes its response
+            data = digest(estimator.model.arrange(y))
+        return cls(version=_version(), estimator=describe(estimator), data=data)
 
 
 def digest(y: Any) -> str:

@@ -285,4 +285,6 @@ class Analysis:
             value, errors = self._target_values()
         if maximum.scale_axis is not None:  # from the unbiased variance, as other programs give it
             errors = errors * np.sqrt(maximum.count / degrees_of_freedom(maximum))
+        if not maximum.is_smooth and maximum.recession is None:  # curvature means nothing there
+            errors = (ends[1] - ends[0]) / (2 * maximum.root(self.test.cutoff))
         return Intervals(self.best, value, ends, on_edge, errors, methods, pieces, regions, record)

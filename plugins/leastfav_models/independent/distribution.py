@@ -24,6 +24,8 @@ from leastfav_models.regressors import as_regressors, row_labels
 _MARKS = ("censored", "left_censored")
 _BOUNDED_LIKELIHOOD = {"genextreme": (-5, 1), "genpareto": (-1, 5)}
 """Beyond these shapes the density is infinite at an end of the support, and no fit is best."""
+_STEEP_AT_START = {"weibull_min": 1, "gamma": 1, "fisk": 1, "chi2": 2}
+"""The same holds below these shapes, if the start of the support is estimated."""
 
 
 @attrs.frozen(eq=False, init=False, repr=False)
@@ -265,6 +267,8 @@ class Distribution(rows.RowModel):
                     found[name] = (0, 1)
                 case (0, math.inf) if self.family.discrete:
                     found[name] = (1e-6, 1e4 * size, "log")
+                case (0, math.inf) if "loc" not in known and self.family.name in _STEEP_AT_START:
+                    found[name] = (_STEEP_AT_START[self.family.name], 1e3, "log")
                 case (0, math.inf):
                     found[name] = (1e-3 * variation, 1e4 / variation**2, "log")
                 case (1, math.inf):
@@ -374,6 +378,9 @@ class _Iid(Distribution):
 class _ContinuousIid(_Iid):
     __slots__ = ()
     cdf = IidModel.cdf
+
+
+_Iid.__name__ = _ContinuousIid.__name__ = "Distribution"  # as messages call them
 
 
 def _in_rows(values: list[Any], chosen: toolkit.Mask) -> list[Any]:

@@ -380,6 +380,9 @@ class _Counts(GeneralizedLinear):
         return law
 
 
+_Counts.__name__ = "GeneralizedLinear"  # as messages call it
+
+
 def _as_names(given: Any, columns: lf.checks.Names, count: int) -> tuple[str, ...]:
     if given is None:
         labelled = columns is not None and all(isinstance(name, str) for name in columns)

@@ -12,8 +12,14 @@ from hypothesis import assume, given
 from scipy import optimize, special, stats
 
 import leastfav as lf
-from leastfav_conformity import EDF, Fit, Likelihood
-from leastfav_models import GeneralizedLinear, LocationScale, LogLikelihood, NonlinearRegression
+from leastfav_conformity import EDF, ConformityMinimax, Fit, Likelihood
+from leastfav_models import (
+    Distribution,
+    GeneralizedLinear,
+    LocationScale,
+    LogLikelihood,
+    NonlinearRegression,
+)
 
 X = np.repeat([0.02, 0.06, 0.11, 0.22, 0.56, 1.1], 2)
 CURVE = NonlinearRegression(lambda x, top, half: top * x / (half + x), X)
@@ -356,3 +362,30 @@ def test_a_likelihood_with_kinks_has_the_standard_error_of_its_overall_shape():
         LocationScale("mu", "s", noise="laplace"), conformity=Likelihood(calibration="formula")
     )
     assert fit.estimate(y).standard_error == pytest.approx([101**-0.5] * 2, rel=0.1)
+
+
+@pytest.mark.parametrize("as_table", [pd.DataFrame, dict])
+def test_y_may_be_the_table_of_a_formula_with_text_in_it(as_table):
+    table = as_table({"site": list("aabbab"), "failed": [1, 0, 0, 1, 1, 0]})
+    model = GeneralizedLinear.from_formula("failed ~ site", table, "binomial")
+    box = lf.Box(**dict.fromkeys(model.parameters, (-9, 9)))
+    for estimator in Fit(model), ConformityMinimax(model, box):
+        assert estimator.estimate(table) == estimator.estimate(table["failed"])
+
+
+def test_at_the_end_of_a_support_the_error_and_the_test_agree_with_the_interval():
+    y = 2 + 3 * np.random.default_rng(3).random(30)
+    fit = Fit(Distribution("uniform", loc="start", scale="width"), target="start")
+    result = fit.estimate(y)
+    reach = np.ptp(y) * (20 ** (1 / 29) - 1)  # the exact one-sided limit
+    assert y.min() - result.lower == pytest.approx([reach], rel=0.15)
+    assert result.standard_error == pytest.approx([reach / 4], rel=0.2)
+    assert fit.p_value(y, start=y.min() - reach / 2) == pytest.approx(0.215, abs=0.07)
+
+
+def test_a_weibull_with_an_unknown_start_has_a_best_fit():
+    y = stats.weibull_min.rvs(1.1, 5, 10, size=12, random_state=0)
+    model = Distribution("weibull_min", c="shape", loc="start", scale="life")
+    result = Fit(model, conformity=Likelihood(calibration="formula"), effort=0.1).estimate(y)
+    assert result["shape"] >= 1
+    assert result["start"] <= y.min()

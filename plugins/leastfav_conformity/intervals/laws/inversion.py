@@ -212,7 +212,9 @@ class ProfileTest:
 
         def locate(rows: Indices, tried: Array) -> tuple[Array, Array, Mask]:
             found = self._traced_globally(quantities, which[rows], signs[rows], tried)
-            return found.points, self.maximum.ratios_at(found.points), found.on_edge
+            observed = self.maximum.ratios_at(found.points)
+            levels_off = (observed < 1e-3) & (self.maximum.recession is not None)
+            return found.points, observed, found.on_edge | levels_off
 
         def ratios(row: int, point: Array, count: int) -> Array:
             return self._simulation.ratios(Null.at(quantities, which[[row]], point), count)

@@ -10,7 +10,7 @@ import numpy as np
 from leastfav import Array
 from leastfav.toolkit import Mask
 from leastfav_conformity.intervals.profiling.maximum import Maximum
-from leastfav_conformity.intervals.profiling.objectives import Squares, in_chunks
+from leastfav_conformity.intervals.profiling.objectives import Concave, Squares, in_chunks
 from leastfav_conformity.intervals.profiling.refits import Null, Refits
 from leastfav_conformity.solver.cuts import Indices
 
@@ -40,13 +40,15 @@ class Simulation:
     pivots: set[tuple[int, ...]] = attrs.field(factory=set, init=False)
     """The quantities whose ratios came out the same at two points, so that their law is exact."""
     _drawn: dict[Any, tuple[Array, Array]] = attrs.field(factory=dict, init=False)
+    _known: dict[Any, Array] = attrs.field(factory=dict, init=False)
 
     def __attrs_post_init__(self) -> None:
         objective, dim = self.maximum.objective, self.maximum.coordinates.dim
         each = 1 + dim if isinstance(objective, Squares) else 1 + dim + dim**2
-        each *= 3 if objective.is_kinked else 1
+        is_hard = len(self.maximum.rivals) or not self.maximum.is_smooth  # refits try many starts
+        each *= 4 if is_hard and dim > 2 and not isinstance(objective, Squares | Concave) else 1
         self.refits = Refits(self.maximum)
-        self.count = sample_count(self.confidence, self.maximum.count * each)
+        self.count = sample_count(self.confidence, (self.maximum.count + 30) * each)
 
     def first_guess(self, formula: Any) -> Any:
         """Another hill may have a far larger cutoff than this one, so then begin beyond it."""
@@ -64,15 +66,24 @@ class Simulation:
         point, earlier = self._drawn.get((key, count), (null.point, None))
         if earlier is not None and key in self.pivots:
             return earlier
-        found = self._ratios(null, count)
+        if (
+            place := (key, count, (null.point / self.maximum.objective.widths).round(2).tobytes())
+        ) not in self._known:
+            self._known[place] = self._ratios(null, count)
+        found = self._known[place]
         if earlier is None:
             self._drawn[key, count] = null.point, found
-        elif np.mean(np.abs(found - earlier) < 0.01 + 0.002 * found) > 0.99:
+        elif self._agree(found, earlier):
             is_elsewhere = (np.abs(null.point - point) > self.maximum.objective.widths).any()
             # Ratios that take few values agree wherever the samples do, as when all counts are 0.
             is_spread = len(np.unique(found.round(2))) > 40
             self.pivots |= {key} if is_elsewhere and is_spread else set()
         return found
+
+    def _agree(self, ratios: Array, others: Array) -> bool:
+        """To the accuracy of the refits, which is less at a wall or a kink."""
+        error, share = (0.01, 0.99) if self.maximum.is_smooth else (0.06, 0.97)
+        return bool(np.mean(np.abs(ratios - others) < error + 0.002 * ratios) > share)
 
     def _ratios(self, null: Null, count: int) -> Array:
         rng = np.random.default_rng([self.maximum.seed, count])
@@ -82,7 +93,7 @@ class Simulation:
             size = len(range(count)[rows])
             if isinstance(objective, Squares):
                 samples = objective.with_noise(null.point, _stratified(null, size, rng))
-            elif count > _FIRST and len(null.which) == 1 and self.maximum.has_curvature:
+            elif len(null.which) == 1 and self.maximum.has_curvature:
                 samples = _thinned(null, size, rng)
             else:
                 samples = objective.draw(null.point, size, rng)
@@ -147,7 +158,7 @@ def settle(
         for row, point, observed, on_edge in zip(
             who.tolist(), *locate(who, cutoffs[who]), strict=True
         ):
-            if observed < _TIE and not (attempt or largest_only):
+            if on_edge and observed < _TIE and not (attempt or largest_only):
                 cutoffs[row] = 0  # as good as the best fit, it passes whatever the law
                 continue
             tried, drawn = cutoffs[row], ratios(row, point, _FIRST)

@@ -165,6 +165,8 @@ def of_survey(evaluation: Any, more: Array | None = None) -> Maximum:
     objective = _with_widths(objective, starts[0], 2 if form is None else 6)
     if form is None and _has_kink(objective, starts[0]):
         objective = _with_widths(attrs.evolve(objective, step=_ACROSS_KINKS), starts[0], 0.1, 12)
+    elif form is None and not _is_curved(objective, starts[0]):
+        objective = attrs.evolve(objective, widths=_extents(objective, starts[0]))
     fits = maximize(objective, starts, tol=1e-11)
     best = int(np.argmax(fits.values - 1e-9 * np.arange(len(starts))))
     maximum = _at(objective, fits.points[best], np.diag(span**-2.0))
@@ -172,7 +174,9 @@ def of_survey(evaluation: Any, more: Array | None = None) -> Maximum:
     gaps = fits.points - maximum.point
     rival = (ratios < FAR) & (np.vecdot(gaps @ maximum.information, gaps) > 0.1)
     maximum.rivals = fits.points[rival]
-    maximum.is_smooth &= not (fits.rough[best] or objective.is_kinked)
+    # Differences run out of digits near the top, which is not yet a sign of roughness.
+    is_rough = fits.rough[best] and maximize(objective, maximum.point[None], tol=1e-6).rough[0]
+    maximum.is_smooth &= not (is_rough or objective.is_kinked)
     maximum.add(fits.points[rival], ratios[rival])
     maximum.add_nodes(evaluation)
     return maximum
@@ -265,6 +269,23 @@ def _with_widths(objective: Objective, point: Array, tol: float, rounds: int = 4
         if settled:
             break
     return objective
+
+
+def _is_curved(objective: Objective, point: Array) -> bool:
+    """Whether the differences stay clear of walls, such as the end of a support."""
+    return bool(np.isfinite(_derivatives(objective, point.copy())[2]).all())
+
+
+def _extents(objective: Objective, point: Array) -> Array:
+    """How far each coordinate gets, along random rays, before the log-likelihood falls by 1."""
+    space, rng = objective.coordinates, np.random.default_rng(0)
+    widths, height = space.upper - space.lower, objective.values(point[None, None], _ONE)[0]
+    for lengths in np.geomspace(1e-12, 1, 25), np.geomspace(0.1, 100, 10):
+        rays = rng.standard_normal((16 * space.dim, space.dim)) * widths
+        points = space.clip(point + np.multiply.outer(lengths, rays).reshape(-1, space.dim))
+        near = points[objective.values(points[None], _ONE)[0] > height - 1]
+        widths = np.maximum(np.abs(near - point).max(axis=0, initial=0), objective.widths)
+    return np.asarray(np.minimum(widths, (space.upper - space.lower) / 10))
 
 
 def _has_kink(objective: Objective, point: Array) -> bool:

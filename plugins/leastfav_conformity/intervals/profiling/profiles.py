@@ -1,7 +1,7 @@
 """Follow the profile of each quantity outward, until its ratio reaches a cutoff."""
 
 from collections.abc import Callable
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import attrs
 import numpy as np
@@ -233,6 +233,18 @@ def fits_at(
         polish(objective, fits, who, hold, tol=max(tol, 1e-4))
     if safe is not starts and (failed := fits.values == -np.inf).any():
         retry = safe[failed]
+        if quantities.table is None:
+            np.put_along_axis(retry, which[failed], values[failed], axis=1)
+            retry = _possible(objective, retry, hold.fixed[failed])
         found = fits_at(quantities, which[failed], values[failed], retry, retry, tol)
         fits.points[failed], fits.values[failed] = found
     return fits.points, fits.values
+
+
+def _possible(objective: Any, points: Array, held: Mask) -> Array:
+    """The best of a cloud around each point, since at a wall coordinates must move together."""
+    draws = np.random.default_rng(0).normal(size=(40, points.shape[1])) * objective.widths
+    steps = np.append(0, np.geomspace(1, 300, 39))[:, None] * draws
+    cloud = objective.coordinates.clip(points[:, None] + steps * ~held[:, None])
+    heights = objective.values(cloud, np.zeros(len(points), dtype=int))
+    return np.asarray(cloud[np.arange(len(points)), heights.argmax(axis=1)])

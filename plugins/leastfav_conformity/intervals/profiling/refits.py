@@ -20,6 +20,7 @@ from leastfav_conformity.intervals.profiling.profiles import Quantities, fits_at
 from leastfav_conformity.solver.cuts import Indices
 
 _PILOT = 64
+_VOTERS = 24  # so many samples choose the candidates for the others, where hills are few
 _HOPELESS = 20.0  # a mean fall in log-likelihood that no sample makes up
 
 
@@ -89,6 +90,11 @@ class Refits:
                     self.has_hills |= bool((gains > 0.1).any())
                     for ours, theirs in zip(fits, other, strict=True):
                         ours[own[gains > 0]] = theirs[gains > 0]
+        if self.maximum.is_smooth and count > 1 and len(rows := who[fits.rough]):
+            # A fit that only ran out of steps is on a long ridge, where little is left to gain.
+            still = np.ones((len(rows), len(origin)), dtype=bool)
+            bends = objective.derivatives(fits.points[rows], rows, still).information
+            fits.rough[rows] = ~np.isfinite(bends).all(axis=(1, 2))
         if is_coarse or fits.rough.mean() <= 0.02:
             return fits
         return polish(objective, fits, who, hold, tol=3 * tol)
@@ -135,6 +141,8 @@ class Refits:
                 np.vstack([points, _scans(origin[None], narrow, low, high, size // 2, ~solved)])
             )
         points = points[: 2 * size]
+        if not (squares or self._is_rugged) and len(who) > 2 * _VOTERS:
+            points = points[np.unique(ranked(points, who[:_VOTERS])[0].argmax(axis=1))]
 
         def leaders(rows: slice) -> tuple[Array]:
             values, moved = ranked(points, who[rows])
@@ -170,7 +178,7 @@ class Refits:
         """Whether the observed likelihood has many peaks, or steps."""
         maximum, space = self.maximum, self.maximum.coordinates
         inside = ((space.lower < maximum.point) & (maximum.point < space.upper)).all()
-        return len(maximum.rivals) > 1 or bool(inside and not maximum.has_curvature)
+        return len(maximum.rivals) > 3 or bool(inside and not maximum.has_curvature)
 
     @cached_property
     def _linear(self) -> Mask:
