@@ -15,6 +15,7 @@ from leastfav_conformity.indices.likelihood import as_indices
 from leastfav_conformity.intervals.analysis import Analysis
 from leastfav_conformity.intervals.bands import Procedure
 from leastfav_conformity.intervals.goodness import check_fit
+from leastfav_conformity.intervals.profiling.maximum import FAR
 from leastfav_conformity.intervals.profiling.profiles import Quantities
 from leastfav_conformity.intervals.profiling.ranges import is_flat, names_of, needs_ranges
 from leastfav_conformity.intervals.results import Band, FitEstimate
@@ -150,6 +151,8 @@ class Fit(lf.Estimator):
                     "target= tests one function of the parameters. Give Fit such a target."
                 )
             if not columns:
+                if analysis.profiles.may_bend:
+                    analysis.profiles.scatter(FAR)
                 quantities, which = analysis.profiles.quantities, np.zeros(1, dtype=int)
                 return analysis.test.p_value(quantities, which, tested, analysis.methods[0])
             return _of_parameters(analysis, columns, tested)

@@ -389,3 +389,10 @@ def test_a_weibull_with_an_unknown_start_has_a_best_fit():
     result = Fit(model, conformity=Likelihood(calibration="formula"), effort=0.1).estimate(y)
     assert result["shape"] >= 1
     assert result["start"] <= y.min()
+
+
+def test_the_p_value_of_a_target_that_is_flat_at_the_best_fit():
+    model, y = NonlinearRegression("line", np.arange(6)), [0.3, 0.1, 0.9, 0.5, 1.6, 1.2]
+    excess = Fit(model, target=lambda slope: np.maximum(slope - 0.3, 0))
+    expected = Fit(model).p_value(y, slope=0.4)
+    assert excess.p_value(y, target=0.1) == pytest.approx(expected, abs=0.03)

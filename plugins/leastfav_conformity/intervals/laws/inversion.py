@@ -278,6 +278,14 @@ class ProfileTest:
             )
             if value > -math.inf:
                 move, point = found - point, found
+        if value == -math.inf and quantities.table is not None:  # it is flat on the way there
+            gaps = np.abs(quantities.at(maximum.points[None], which)[0] - values)
+            near = maximum.points[np.argsort(gaps)[:8]]
+            aims = np.tile(values, (len(near), 1))
+            points, heights = fits_at(
+                quantities, np.tile(which, (len(near), 1)), aims, near, near, 1e-9
+            )
+            found, value = points[heights.argmax()], heights.max()
         null = Null(quantities, which, found, values)
         if thorough and not (
             maximum.is_smooth and set(self.methods) == {"formula"} and value > maximum.value - 10
