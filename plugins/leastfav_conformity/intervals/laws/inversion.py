@@ -136,15 +136,17 @@ class ProfileTest:
             return 0.0
         if method == "markov":
             return min(1.0, math.exp(min(maximum.log_likelihood - ratio / 2 - self._evidence, 0)))
-        if method == "simulation" or (is_scale and self._fallback == "simulation"):
-            least = formulas.student_p_value(maximum, ratio / self._least_share, len(which))
-            return max(self._simulation.p_value(null, ratio), least)
-        if len(which) == 1 and self._is_natural:
+        by_formula = formulas.student_p_value(maximum, ratio, len(which))
+        if is_corrected := len(which) == 1 and self._is_natural:
             shift = formulas.root_corrections(
                 quantities, which, null.point[None], np.array([ratio])
             )
-            return float(2 * ndtr(-abs(math.sqrt(ratio) + shift[0])))
-        return formulas.student_p_value(maximum, ratio, len(which))
+            by_formula = float(2 * ndtr(-abs(math.sqrt(ratio) + np.nan_to_num(shift[0]))))
+        if method != "simulation" and not (is_scale and self._fallback == "simulation"):
+            return by_formula
+        least = formulas.student_p_value(maximum, ratio / self._least_share, len(which))
+        least = max(least, by_formula * (is_corrected and self._has_many_nuisances))
+        return max(self._simulation.p_value(null, ratio), least)
 
     def named(self, methods: tuple[str, ...]) -> tuple[str, ...]:
         """The methods, once simulation has shown whether its laws depend on the parameters."""
@@ -171,6 +173,11 @@ class ProfileTest:
         """Of the formula's cutoff, in a simulated one. Simulated ratios come out too small where
         refits stall on a slanted edge of the set, or where nearly all samples are the same."""
         return 1 / 3 if self.maximum.coordinates.contains is None else 1
+
+    @property
+    def _has_many_nuisances(self) -> bool:
+        """Fitted to few counts they are too extreme to simulate at, which r* allows for."""
+        return self.maximum.coordinates.dim > 2 and self.maximum.recession is None
 
     @property
     def _fallback(self) -> str:
@@ -227,6 +234,8 @@ class ProfileTest:
                 self.confidence,
                 self._simulation.count,
             ).clip(min=self.cutoff * self._least_share)
+            if self._has_many_nuisances and self._is_natural:
+                cutoffs = np.maximum(cutoffs, self._cutoffs(quantities, chosen, "formula").ravel())
         if method in ("simulation", "markov") and self.maximum.rivals.size:
             self._traced_globally(quantities, which, signs, cutoffs)
         for _ in range(2 * (method == "formula" and self._is_natural)):
