@@ -256,3 +256,27 @@ def test_a_long_regression_needs_memory_only_in_proportion_to_its_data():
     tracemalloc.stop()
     assert peak < 600e6
     assert result.value == pytest.approx(np.polyfit(model.x, y, 1)[::-1], abs=1e-4)
+
+
+def test_the_ends_of_a_thin_curved_ridge_are_reached_cheaply():
+    def decays(x, a, k, b, m):
+        return a * np.exp(-k * x) + b * np.exp(-m * x)
+
+    x = np.linspace(0, 1, 20)
+    y = decays(x, 1, 2, 1, 3) + 1e-5 * np.random.default_rng(0).normal(size=20)
+    box = lf.Box(a=(0.1, 9), k=(0.3, 2.5), b=(0.1, 9), m=(2.5, 20))
+    result = ConformityMinimax(NonlinearRegression(decays, x, 1e-5), box).estimate(y)
+
+    def least(k):
+        def errors(rest):
+            return (decays(x, rest[0], k, *rest[1:]) - y) / 1e-5
+
+        return 2 * optimize.least_squares(errors, [1, 1, 3], method="lm", xtol=1e-14).cost
+
+    lowest = optimize.minimize_scalar(least, bounds=(1.9, 2.1)).fun
+    ends = result.parameters.lowest[1], result.parameters.highest[1]
+    assert [least(k) - lowest for k in ends] == pytest.approx(
+        [stats.chi2.ppf(0.95, 4)] * 2, rel=0.05
+    )
+    assert result.search.proved
+    assert result.search.evaluations < 30_000

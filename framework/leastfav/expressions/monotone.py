@@ -10,18 +10,9 @@ from leastfav.expressions.batching import evaluate_graph
 from leastfav.expressions.graph import JOIN, PARAMETER, TAKE, Node, UntraceableError, ancestors
 from leastfav.expressions.tracing import trace
 
-_EVERYWHERE = {"add", "subtract", "multiply", "negative", "positive", "exp", "exp2", "expm1", "log"}
-_EVERYWHERE |= {
-    "log2",
-    "log10",
-    "log1p",
-    "sqrt",
-    "arctan",
-    "tanh",
-    "sinh",
-    "expit",
-    "logit",
-    "ndtr",
+_EVERYWHERE = {
+    *("add", "subtract", "multiply", "negative", "positive", "sqrt", "arctan", "tanh", "sinh"),
+    *("exp", "exp2", "expm1", "log", "log2", "log10", "log1p", "expit", "logit", "ndtr"),
 }
 _ON_ONE_SIDE = {"divide", "power", "reciprocal", "square", "absolute"}
 
@@ -41,10 +32,8 @@ def is_monotone(function: Callable[..., Any], lower: Array, upper: Array) -> boo
     for node in nodes:
         if node.op in (PARAMETER, TAKE, JOIN):
             continue
-        name, (inner, *others) = (
-            getattr(node.op, "__name__", ""),
-            [a for a in node.args if type(a) is Node],
-        )
+        inner, *others = (arg for arg in node.args if type(arg) is Node)
+        name = getattr(node.op, "__name__", "")
         if others or name not in _EVERYWHERE | _ON_ONE_SIDE:
             return False
         # The inner function is monotone, so it changes sign only if its ends differ in sign.

@@ -114,11 +114,10 @@ class Tests:
             return gains.reshape(points.shape[:2])
 
         level = self.indices[0].log_level + _INSIDE * self.depths[0] + blur / 4
+        tol, points = 2e-4 + blur / 20, space.points(cube.nodes(starts))
         try:
             with np.errstate(all="ignore"):
-                ends, done = follow(
-                    maximum, level, own, space.points(cube.nodes(starts)), 2e-4 + blur / 20
-                )
+                ends, done = follow(maximum, level, own, points, tol)
         except lf.InputError:  # a step left the ridge for where the target is undefined
             return starts, np.zeros(len(starts), dtype=bool)
         return cube.points(space.nodes(ends)), done

@@ -37,9 +37,8 @@ def follow(
             logs, most = _best_scale(maximum, depth, least, worth, rises)
             behind = np.vecdot(rises[:, axes], to_center) / (worth + 1e-300)
             ahead = (behind + np.sqrt(np.maximum(most - least, 0)))[:, None] * way
-            ahead /= np.maximum(1, np.abs(ahead / (upper - lower)).max(axis=1) / lengths[who])[
-                :, None
-            ]
+            excess = np.abs(ahead / (upper - lower)).max(axis=1) / lengths[who]
+            ahead /= np.maximum(1, excess)[:, None]
             move = np.nan_to_num(to_center - behind[:, None] * way + ahead)
             if not (outward := (here <= lower) & (move < 0) | (here >= upper) & (move > 0)).any():
                 break
@@ -49,12 +48,10 @@ def follow(
         if scale is not None:
             change, points[who, scale] = change + np.abs(logs - points[who, scale]), logs
         shares = move / (upper - lower)
-        is_free = np.abs(ahead / (upper - lower)).max(axis=1) < 0.99 * lengths[who]
-        turned = (np.vecdot(shares, last[who]) < 0) & (
-            np.linalg.norm(shares, axis=1) > np.linalg.norm(last[who], axis=1) / 2
-        )
+        # A step that undoes most of the last one calls for shorter ones.
+        turned = np.vecdot(shares, last[who]) < -np.vecdot(last[who], last[who]) / 2
         lengths[who[turned]], last[who] = np.abs(shares[turned]).max(axis=1) / 2, shares
-        done[who] = (change < tol) & is_free
+        done[who] = (change < tol) & (excess < 1)
         if not len(who := who[change >= tol]):
             break
     return points, done
