@@ -154,7 +154,7 @@ DESIGNS = {
         {"amplitude": (5, 0, 20), "rate": (0.7, 0, 5), "sigma": (0.3, 0.01, 10, "log")},
         ["rate"],
     ),
-    "Lifetimes, 12 of a Weibull": (
+    "Weibull, 12 lifetimes": (
         Distribution("weibull_min", c="shape", scale="life", size=12),
         {"shape": (1.5, 0.1, 20, "log"), "life": (100, 1, 1e4, "log")},
         ["life"],
@@ -201,7 +201,7 @@ def measure(name, runs):
         if name.startswith("Nile") and run % 3 == 0:
             claims["last level"] = chance_in_band(fit, y, node, lf.State(-1))
             claims["forecast"] = chance_in_band(fit, y, node, lf.Prediction(1))
-        if name.startswith("Lifetimes") and run % 3 == 0:
+        if name.endswith("lifetimes") and run % 3 == 0:
             band = fit.band(y, lf.Prediction(1))
             claims["new draw"] = np.ptp(model.cdf([band.lower, band.upper], [node]))
         for claim, outcome in claims.items():

@@ -1,7 +1,9 @@
 """Redraw the pictures of the manual: the Nile demo, and each example that a picture follows."""
 
 import io
+import os
 import re
+import tempfile
 from pathlib import Path
 
 import matplotlib.pyplot as plt
@@ -9,7 +11,7 @@ from PIL import Image
 
 import leastfav as lf
 
-DOCS = Path(__file__).parent.parent
+DOCS = Path(__file__).resolve().parent.parent
 
 
 def keep(name):
@@ -24,6 +26,8 @@ def keep(name):
 
 
 if __name__ == "__main__":
+    scratch = tempfile.TemporaryDirectory()
+    os.chdir(scratch.name)  # some examples write files
     plt.rcParams.update({"axes.spines.top": False, "axes.spines.right": False})
     plt.rcParams.update({"figure.constrained_layout.wspace": 0.08})
     lf.default_registry().find("nile", demo=True).factory().plot()
