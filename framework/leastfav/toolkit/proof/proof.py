@@ -70,7 +70,10 @@ class Proof:
     def maximum(self, level: float, *, boxes: float = math.inf) -> ProofOutcome:
         """No node reaches ``level``. After `within` at a lower level, this costs little."""
         nowhere = np.empty((0, len(self._to_set)))
-        return self.within(level, nowhere, nowhere, boxes=boxes)
+        outcome = self.within(level, nowhere, nowhere, boxes=boxes)
+        if not outcome.proved and outcome.node is None and level > -math.inf:
+            del self._open[level]  # what a later `within` leaves is the better place to resume
+        return outcome
 
     def within(
         self, level: float, lower: Any, upper: Any, *, boxes: float = math.inf

@@ -1,5 +1,6 @@
 """The highest point of a likelihood over a set: proved where possible, and else sought hard."""
 
+import math
 from collections.abc import Mapping
 from typing import Any
 
@@ -19,6 +20,7 @@ from leastfav.toolkit.search.peaks import hilltops, peaks_from, valleys, with_be
 from leastfav.toolkit.search.survey import Survey
 
 _FINEST_STEP = 1e-14
+_FIRST_BOXES = 20_000  # in which a higher peak nearly always shows itself
 _MAX_MISSES, _SPENT = 100, "its budget ran out"
 
 
@@ -52,8 +54,10 @@ def maximize_likelihood(
         survey.integration_error(survey.best)  # refuses a large one, before it looks like peaks
         survey = survey.changed(obstacle=str(error))
     # A best fit on a face, or among many parameters, is too often wrong to build on.
-    if not (defer and survey.proof) or cube.dim > 5 or np.isin(survey.points[0], (0, 1)).any():
+    if not (defer and survey.proof) or np.isin(survey.points[0], (0, 1)).any():
         survey = confirm_maximum(survey)
+    elif cube.dim > 5:
+        survey = _confirmed(survey, _FIRST_BOXES)
     _require_resolved(cube, survey.points[0], survey.best)
     survey.integration_error(survey.best)
     return survey
@@ -117,12 +121,15 @@ def _is_traceable(uncertainty: Any, values: Mapping[str, float]) -> bool:
     return _is_traceable(uncertainty.whole, values)
 
 
-def _confirmed(survey: Survey) -> Survey:
+def _confirmed(survey: Survey, boxes: float = math.inf) -> Survey:
+    """With a limit on ``boxes`` it may stop short, and leave the rest to a later proof."""
     cube = survey.cube
     for _ in range(_MAX_MISSES if survey.proof else 0):
-        verdict = survey.proof.maximum(survey.best + survey.slack)
+        verdict = survey.proof.maximum(survey.best + survey.slack, boxes=boxes)
         if verdict.proved:
             return survey.changed(proved=True)
+        if verdict.node is None and boxes < math.inf:
+            return survey
         if verdict.node is None or not cube.inside(start := cube.points(verdict.node[None])).all():
             return explore(survey.changed(proof=None, obstacle=verdict.reason or _SPENT))
         survey = survey.climbed(start)
