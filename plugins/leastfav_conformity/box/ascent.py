@@ -93,9 +93,12 @@ class Tests:
 
     @property
     def _is_sum_of_squares(self) -> bool:
-        """Whether the one test is a level of such a likelihood, in a box."""
+        """Whether the one test is a level of such a likelihood, in a box, and with no steps."""
         is_level = isinstance(self.indices[0], LikelihoodLevel) and self.cube.is_box
-        return is_level and self.cube.dim > 1 and least_squares(self.survey) is not None
+        if not (is_level and self.cube.dim > 1 and least_squares(self.survey)):
+            return False
+        maximum = maximum_of(self.survey)
+        return maximum.is_smooth or maximum.objective.exact is not None
 
     def _by_newton(self, gain: Gain, starts: Array, axes: Array) -> tuple[Array, toolkit.Mask]:
         def both(points: Array, owners: Indices) -> tuple[Array, Array]:

@@ -396,3 +396,9 @@ def test_the_p_value_of_a_target_that_is_flat_at_the_best_fit():
     excess = Fit(model, target=lambda slope: np.maximum(slope - 0.3, 0))
     expected = Fit(model).p_value(y, slope=0.4)
     assert excess.p_value(y, target=0.1) == pytest.approx(expected, abs=0.03)
+
+
+def test_the_limits_of_a_change_point_are_reached_and_proved_tightly():
+    step = NonlinearRegression(lambda x, a, b, at: np.where(x < at, a, b), range(100), 1)
+    fit = Fit(step, lf.Box(a=(-5, 5), b=(-5, 5), at=(0.5, 98.5)))
+    assert 0 < fit.estimate(step.simulate([0, 1, 49.5], 5)).search.tolerance < 1e-3
