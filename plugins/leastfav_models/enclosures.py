@@ -32,4 +32,5 @@ def row_formula(
 
 def shifted_noise_formula(y: lf.Array, loc: Any, scale: Any, noise: Noise) -> Any:
     """The log density of each y = loc + scale × noise, or None if the noise has no formula."""
-    return noise.formula and noise.formula((y - loc) / scale) - np.log(scale)
+    formula = noise.formula
+    return None if formula is None else formula((y - loc) / scale) - np.log(scale)

@@ -113,10 +113,11 @@ class _Scipy(Noise):
 
     def log_density(self, x: lf.Array) -> Any:
         # scipy is slow, and some of its densities underflow for an outlier, or are NaN at infinity.
-        if self.formula is not None and np.isfinite((logs := self.formula(x)).sum()):
+        formula = self.formula
+        if formula is not None and np.isfinite((logs := formula(x)).sum()):
             return logs
         own = np.where(np.isinf(x), -np.inf, self.distribution.logpdf(x))
-        return own if self.formula is None else np.where(np.isfinite(logs), logs, own)
+        return own if formula is None else np.where(np.isfinite(logs), logs, own)
 
     @property
     def formula(self) -> Callable[[Any], Any] | None:

@@ -66,9 +66,8 @@ class Simulation:
         point, earlier = self._drawn.get((key, count), (null.point, None))
         if earlier is not None and key in self.pivots:
             return earlier
-        if (
-            place := (key, count, (null.point / self.maximum.objective.widths).round(2).tobytes())
-        ) not in self._known:
+        place = key, count, (null.point / self.maximum.objective.widths).round(2).tobytes()
+        if place not in self._known:
             self._known[place] = self._ratios(null, count)
         found = self._known[place]
         if earlier is None:
